@@ -1,0 +1,1 @@
+"""Histological class of breast lesions on ultrasound. The Python interface is `breastus.api`."""

@@ -1,0 +1,73 @@
+"""The networks. Each takes a grey region from 0 to 255, and gives class probabilities."""
+
+from typing import Any
+
+import numpy as np
+
+from breastus import shape
+from breastus.recipes import BreastRecipe
+from common import backbones, models
+from common.errors import InputError
+from common.runtime import keras
+
+layers = keras.layers
+GREY_MEAN, GREY_SPREAD = 76.5, 56.1  # typical of B-mode around a lesion
+
+
+def build(recipe: BreastRecipe, classes: int) -> keras.Model:
+    image = keras.Input((recipe.input_px, recipe.input_px, 1), name="image")
+    x = layers.Rescaling(1 / GREY_SPREAD, -GREY_MEAN / GREY_SPREAD, name="exact_normalisation")(image)
+    if recipe.network == "paper":
+        x = hizukuri(x, recipe)
+    elif recipe.network == "alexnet":
+        x = backbones.alexnet(x, backbones.fetch(recipe.weights), recipe.dropout)
+    else:
+        # The fourth stage holds three quarters of the weights, and added nothing on validation.
+        x = backbones.resnet(x, backbones.fetch(recipe.weights), stages=3)[-1]
+        x = layers.Dropout(recipe.dropout)(layers.GlobalAveragePooling2D()(x))
+    start = "zeros" if recipe.weights else "glorot_uniform"  # a random head would jolt pretrained layers
+    logits = layers.Dense(classes, kernel_initializer=start, name="exact_logits")(x)
+    return keras.Model(image, models.probabilities(logits), name=f"breastus_{recipe.network}")
+
+
+def hizukuri(x: Any, recipe: BreastRecipe) -> Any:
+    """Hizukuri and Nakayama, Diagnostics 8(3), 2018, Fig. 2: maps of 112, 55, 27 and 13 from 224 pixels.
+
+    With three convolutions the last is dropped; with five, one more like it comes before the last pooling.
+    """
+    plan = [(64, 7), (192, 5), (256, 3), (256, 3), (256, 3)][: recipe.convolutions]
+    for number, (filters, size) in enumerate(plan, start=1):
+        stride = 2 if number == 1 else 1
+        filters = max(1, round(filters * recipe.width))
+        x = layers.Conv2D(filters, size, stride, "same", activation="relu", name=f"conv{number}")(x)
+        if number <= 3:
+            x = layers.BatchNormalization(momentum=0.9, name=f"norm{number}")(x)
+        if number <= 3 or number == len(plan):
+            if x.shape[1] < 3:
+                raise InputError(f"input_px is {recipe.input_px}; the paper's network needs at least 61.")
+            x = layers.MaxPooling2D(3, 2, name=f"pool{number}")(x)
+    x = layers.Flatten()(x)
+    for number in (1, 2):
+        x = layers.Dense(recipe.dense_units, activation="relu", name=f"dense{number}")(x)
+        x = layers.Dropout(recipe.dropout)(x)
+    return x
+
+
+def with_outline(model: keras.Model, kernel: np.ndarray) -> keras.Model:
+    """The model with a second input, `outline_input`, whose product with `kernel` adds to its logits."""
+    outline = keras.Input((len(shape.MEASURES) + 1,), name="outline")
+    head = layers.Dense(kernel.shape[1], use_bias=False, name="exact_outline_logits")
+    logits = layers.Add(name="exact_joint_logits")([models.logits_of(model), head(outline)])
+    head.set_weights([kernel])
+    return keras.Model([model.input, outline], models.probabilities(logits), name=model.name)
+
+
+def outline_input(measures: np.ndarray) -> np.ndarray:
+    """The measures and a 1; all zeros without an outline, so that the image alone decides."""
+    known = np.isfinite(measures).all(axis=1, keepdims=True)
+    return np.where(known, np.c_[measures, np.ones(len(measures))], 0).astype(np.float32)
+
+
+def inputs(model: keras.Model, images: np.ndarray, measures: np.ndarray) -> models.Inputs:
+    images = images[..., None].astype(np.float32)
+    return (images, outline_input(measures)) if len(model.inputs) == 2 else images

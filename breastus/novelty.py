@@ -1,0 +1,2 @@
+def fit(model, images, split):
+    return {}

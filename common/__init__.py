@@ -1,0 +1,1 @@
+"""What the two applications share: loaders, splits, training, metrics, run folders and the report."""

@@ -1,0 +1,46 @@
+"""Tuning a classical classifier on the same training and validation sets as the networks get."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from common import metrics
+from common.samples import Samples
+from common.splits import Split
+
+# Settings, and the fitted classifier's probabilities for sample indices.
+Candidate = tuple[dict[str, Any], Callable[[np.ndarray], np.ndarray]]
+PRIOR_POWERS = (0, 0.25, 0.5, 0.75, 1)
+
+
+def scorer(classifier: Any, features: np.ndarray, classes: int) -> Callable[[np.ndarray], np.ndarray]:
+    """A fitted scikit-learn classifier's probabilities, with a column also for classes that it never met."""
+    from scipy.special import softmax
+
+    def predict(indices: np.ndarray) -> np.ndarray:
+        full = np.zeros((len(indices), classes))
+        if hasattr(classifier, "predict_proba"):
+            full[:, classifier.classes_] = classifier.predict_proba(features[indices])
+        else:
+            margins = classifier.decision_function(features[indices])
+            full[:, classifier.classes_] = softmax(np.c_[-margins, margins] if margins.ndim == 1 else margins, axis=1)
+        return full
+
+    return predict
+
+
+def tuned(candidates: Iterable[Candidate], samples: Samples, split: Split) -> tuple[np.ndarray, dict[str, Any]]:
+    """Test probabilities of the candidate, and the degree of class balancing, with the best validation F_avg."""
+    classes, truth = len(samples.classes), samples.labels[split.validation]
+    counts = samples.targets[split.train].sum(axis=0).clip(1)
+    counts[samples.counts["too_few"].to_numpy()] = counts.max()
+    trials = []
+    for settings, predict in candidates:
+        probabilities = predict(split.validation)
+        for power in PRIOR_POWERS:
+            matrix = metrics.confusion(truth, (probabilities / counts**power).argmax(axis=1), classes)
+            trials.append((float(metrics.f_avg(matrix)), settings | {"balance": power}, predict))
+    _, settings, predict = max(trials, key=lambda trial: trial[0])
+    scores = predict(split.test) / counts ** settings["balance"]
+    return scores / scores.sum(axis=1, keepdims=True), settings

@@ -1,0 +1,172 @@
+"""The commands that both applications have. Heavy imports wait until a command runs, so `--help` is instant."""
+
+import importlib
+import sys
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from common.errors import InputError
+
+if TYPE_CHECKING:
+    from common.application import Application
+
+Data = Annotated[Path, typer.Argument(help="A manifest, a folder holding manifest.csv, or a public data set.")]
+RunFolder = Annotated[Path, typer.Argument(help="The folder that train or cv wrote.")]
+Out = Annotated[Path, typer.Option(help="The folder to write.")]
+RecipeName = Annotated[str, typer.Option("--recipe", help="fast, best or paper.")]
+Changes = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
+Seed = Annotated[int, typer.Option(help="Fixes splits, initial weights and augmentation.")]
+Folds = Annotated[int, typer.Option(help="Number of folds. The data's fold column takes precedence.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what --out holds.")]
+Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Task = Annotated[str | None, typer.Option(help="breastus only: histology (the default) or malignancy.")]
+
+
+def build(name: str, summary: str, example_study: str) -> typer.Typer:
+    """The application `name`, whose `api` module holds its `APPLICATION`."""
+    app = typer.Typer(
+        help=f"{summary} Research software, not a medical device.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+    def application() -> "Application[Any]":
+        return importlib.import_module(f"{name}.api").APPLICATION
+
+    @app.command(epilog=f"Example: {name} check my-data")
+    def check(data: Data, task: Task = None) -> None:
+        """List what will be used, what is left out and why, and every problem."""
+        from common.report import terminal
+
+        samples = application().load(data, settings=_settings(None, task))
+        terminal.show_samples(samples)
+        if samples.problems:
+            raise InputError(f"{samples.name} has {len(samples.problems)} problems, listed above.")
+
+    @app.command(epilog=f"Example: {name} train my-data --out runs/first --set epochs=20")
+    def train(
+        data: Data,
+        out: Out,
+        recipe: RecipeName = "fast",
+        task: Task = None,
+        seed: Seed = 0,
+        changes: Changes = None,
+        overwrite: Overwrite = False,
+    ) -> None:
+        """Train one model and test it on held-out patients. The same command resumes."""
+        from common.report.terminal import show_run
+
+        settings = _settings(changes, task)
+        show_run(application().train(data, out, recipe=recipe, settings=settings, seed=seed, overwrite=overwrite))
+
+    @app.command(epilog=f"Example: {name} cv my-data --out runs/cv --recipe best")
+    def cv(
+        data: Data,
+        out: Out,
+        folds: Folds = 3,
+        recipe: RecipeName = "fast",
+        task: Task = None,
+        seed: Seed = 0,
+        changes: Changes = None,
+        overwrite: Overwrite = False,
+        cluster: Cluster = None,
+    ) -> None:
+        """Cross-validate by patient. The same command resumes."""
+        from common.report.terminal import show_run
+
+        options: dict[str, Any] = {"folds": folds, "seed": seed, "overwrite": overwrite, "cluster": cluster}
+        show_run(application().cross_validate(data, out, recipe=recipe, settings=_settings(changes, task), **options))
+
+    @app.command(epilog=f"Example: {name} evaluate runs/cv other-hospital --out runs/external")
+    def evaluate(run: RunFolder, data: Data, out: Out, overwrite: Overwrite = False) -> None:
+        """Test a frozen model on other data."""
+        from common.report.terminal import show_run
+
+        show_run(application().evaluate(run, data, out, overwrite=overwrite))
+
+    @app.command(epilog=f"Example: {name} study {example_study} my-data --out runs/{example_study}")
+    def study(
+        name: Annotated[str, typer.Argument(help="The study. A wrong name lists them all.")],
+        data: Data,
+        out: Out,
+        rows: Annotated[str, typer.Option(help="Only these rows, separated by commas.")] = "",
+        folds: Annotated[int, typer.Option(help="Number of folds; 1 uses the one split of train.")] = 3,
+        recipe: RecipeName = "fast",
+        task: Task = None,
+        seed: Seed = 0,
+        changes: Changes = None,
+        overwrite: Overwrite = False,
+        cluster: Cluster = None,
+    ) -> None:
+        """Redo one of the paper's tables, a run per row. --set ROW.KEY=VALUE changes one row."""
+        from common.report.terminal import show_study
+
+        options: dict[str, Any] = {"folds": folds, "seed": seed, "overwrite": overwrite, "cluster": cluster}
+        options |= {"rows": rows.replace(",", " ").split(), "settings": _settings(changes, task)}
+        show_study(application().study(name, data, out, recipe=recipe, **options), out)
+
+    @app.command(epilog=f"Example: {name} compare runs/best runs/fast")
+    def compare(first: RunFolder, second: RunFolder) -> None:
+        """Test whether two runs' AUCs on the same cases differ."""
+        from common.report.terminal import show_comparison
+        from common.runs import Run
+
+        show_comparison(Run.open(first), Run.open(second))
+
+    @app.command(epilog=f"Example: {name} report runs --out report.html")
+    def report(
+        runs: Annotated[list[Path], typer.Argument(help="Run folders, or folders that hold runs or studies.")],
+        out: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
+    ) -> None:
+        """Write one self-contained page for any set of runs."""
+        from common.report.page import write_report
+
+        print(f"Report: {write_report(runs, out)}")
+
+    @app.command(epilog=f"Example: {name} phantom --out data/phantoms/{name}")
+    def phantom(
+        out: Out,
+        patients: Annotated[int | None, typer.Option(min=1, help="How many patients.")] = None,
+        seed: Annotated[int, typer.Option(min=0, help="Another seed gives other patients.")] = 0,
+    ) -> None:
+        """Write a synthetic data set, to try the commands on."""
+        if any(out.glob("*")):
+            raise InputError(f"{out} is not empty. Choose another --out.")
+        write = importlib.import_module(f"{name}.phantom").write_phantoms
+        print(f"Synthetic data: {write(out, seed=seed, **({'patients': patients} if patients else {}))}")
+
+    return app
+
+
+def _settings(changes: list[str] | None, task: str | None) -> dict[str, str]:
+    settings = {"task": task} if task else {}
+    for change in changes or ():
+        key, equals, value = change.partition("=")
+        if not equals:
+            raise InputError(f"--set {change} has no value. Write --set {change}=VALUE.")
+        settings[key.strip()] = value.strip()
+    return settings
+
+
+def run(app: typer.Typer) -> None:
+    """Exit with 2 for a user's mistake, 1 for a failing disk and 130 for Ctrl-C, each with one message."""
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")  # libraries' advice to programmers; PYTHONWARNINGS shows it
+    try:
+        app()
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        print(f"Error: {error}. Mend that and run the same command again; finished work is kept.", file=sys.stderr)
+        sys.exit(1)
+    except SystemExit as stop:
+        if stop.code == 130:
+            print("Stopped. The same command goes on from here.", file=sys.stderr)
+        raise

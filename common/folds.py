@@ -1,0 +1,144 @@
+"""One fold, start to finish: the unit of work that runs here, on one of several GPUs, or on a cluster."""
+
+import json
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from common import calibration, metrics
+from common.experiment import Experiment
+from common.files import read_arrays, to_json, write_arrays
+from common.splits import Split
+
+if TYPE_CHECKING:
+    from keras import Model
+
+
+@dataclass(frozen=True, eq=False)
+class FoldResult:
+    probabilities: np.ndarray  # of the test samples
+    kernels: np.ndarray
+    details: dict[str, Any]  # history, pixel confusions, runtime and whatever was chosen on validation
+
+    def write(self, path: Path) -> None:
+        write_arrays(path, vars(self) | {"details": to_json(self.details)})
+
+    @classmethod
+    def read(cls, path: Path) -> "FoldResult":
+        arrays = read_arrays(path)
+        return cls(arrays["probabilities"], arrays["kernels"], json.loads(str(arrays["details"])))
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Calling it trains, saves the model and tests. Calling it again after a kill goes on where it stopped."""
+
+    experiment: Experiment[Any]
+    split: Split
+    seed: int
+    model_file: Path
+    progress: Path  # a folder of its own
+    label: str
+
+    @property
+    def result_file(self) -> Path:
+        return self.progress / "result.npz"
+
+    def __call__(self) -> None:
+        if self.result_file.exists():
+            return
+        started = time.perf_counter()
+        if self.experiment.is_baseline:
+            probabilities, chosen = self.experiment.baseline(self.split, self.seed)
+            result = FoldResult(probabilities, np.empty((0, 1, 1)), {"chosen": chosen})
+        else:
+            from common import runtime
+
+            with runtime.TRAINING_TURN:
+                result = self._with_network()
+        result.details["seconds"] = time.perf_counter() - started
+        result.write(self.result_file)
+        for checkpoint in self.progress.glob("checkpoint-*"):
+            checkpoint.unlink()
+
+    def _with_network(self) -> FoldResult:
+        from common import models
+
+        split, validation_truth = self.split, self.experiment.samples.labels[self.split.validation]
+        trials = (self._train(candidate, index) for index, candidate in enumerate(self.experiment.candidates()))
+        _, experiment, model, history = max(trials, key=lambda trial: trial[0])
+        model = experiment.complete(model, split)
+        temperature = 1.0
+        if experiment.recipe.calibrate:
+            temperature = calibration.temperature(validation_truth, experiment.predict(model, split.validation))
+            model = models.with_temperature(model, temperature)
+        recipe, asked = asdict(experiment.recipe), asdict(self.experiment.recipe)
+        about = {"classes": experiment.samples.classes, "recipe": recipe, "temperature": temperature}
+        about |= experiment.about(model, split)
+        models.save(model, self.model_file, about | {"recipe": recipe | {"weights": Path(recipe["weights"]).name}})
+
+        # The test set meets the saved file, so its figures are those of the model that users get.
+        saved, _ = models.load(self.model_file, experiment.recipe.precision)
+        result = tested(experiment, [saved], [about], split)
+        chosen = {key: value for key, value in recipe.items() if asked[key] != value}
+        result.details.update(history=history, chosen=chosen, temperature=temperature)
+        return result
+
+    def _train(self, experiment: Experiment[Any], index: int) -> tuple[float, Experiment[Any], "Model", Any]:
+        from common import training
+        from common.runtime import keras
+
+        truth = experiment.samples.labels[self.split.validation]
+
+        def validate(model: "Model") -> dict[str, float]:
+            probabilities = experiment.predict(model, self.split.validation)
+            matrix = metrics.confusion(truth, probabilities.argmax(axis=1), probabilities.shape[1])
+            return {
+                "loss": metrics.log_loss(truth, probabilities),
+                "f_avg": float(metrics.f_avg(matrix)),
+                "accuracy": float(metrics.accuracy(matrix)),
+            }
+
+        keras.backend.clear_session()
+        keras.utils.set_random_seed(self.seed)
+        model = experiment.network()
+        history = training.train(
+            model,
+            experiment.feed(self.split, self.seed),
+            validate,
+            experiment.recipe,
+            seed=self.seed,
+            checkpoint=self.progress / f"checkpoint-{index}.npz",
+            label=self.label if experiment is self.experiment else f"{self.label}, setting {index + 1}",
+        )
+        return next(row["val_accuracy"] for row in history if row["best"]), experiment, model, history
+
+
+def tested(
+    experiment: Experiment[Any], ensemble: list["Model"], abouts: list[dict[str, Any]], split: Split
+) -> FoldResult:
+    """Frozen models on a split's test set."""
+    from common import models, runtime
+
+    def jointly(own: Experiment[Any]) -> np.ndarray:
+        return np.mean([own.predict(model, split.test) for model in ensemble], axis=0)
+
+    details = {
+        "less_input": {name: jointly(own) for name, own in experiment.with_less_input().items()},
+        "pixels": experiment.pixel_confusions(ensemble, split),
+        "threshold": joint_threshold(abouts),
+        "parameters": ensemble[0].count_params(),
+        "device": runtime.device(),
+        "precision": runtime.precision(experiment.recipe.precision),
+        "versions": runtime.versions(),
+    }
+    return FoldResult(jointly(experiment), models.first_kernels(ensemble[0]), details)
+
+
+def joint_threshold(abouts: list[dict[str, Any]]) -> float | None:
+    """An ensemble's operating point: the mean of its members'."""
+    thresholds = [about["threshold"] for about in abouts if about.get("threshold") is not None]
+    return float(np.mean(thresholds)) if thresholds else None

@@ -1,0 +1,69 @@
+"""Single DICOM files: headers, frames and pixels."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom import uid
+from pydicom.dataset import Dataset
+
+from common.errors import reading
+from common.limits import require_volume_within
+
+# pydicom's warnings quote header values, which may identify the patient.
+warnings.filterwarnings("ignore", module="pydicom")
+
+
+def is_dicom(path: Path) -> bool:
+    """By content, as exports often have no suffix. Old ones have no preamble either and start at group 8."""
+    with reading(path, "image"), path.open("rb") as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or (start[:2] == b"\x08\x00" and start[3:4] == b"\x00")
+
+
+def read_dataset(path: Path, *, pixels: bool = True) -> Dataset:
+    with reading(path, "DICOM"):
+        dataset = pydicom.dcmread(path, force=True, defer_size="16 KB", stop_before_pixels=not pixels)
+        if "TransferSyntaxUID" not in dataset.file_meta:
+            implicit = dataset.original_encoding[0]
+            dataset.file_meta.TransferSyntaxUID = (
+                uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+            )
+        require_volume_within(path, frame_count(dataset), dataset.get("Rows") or 0, dataset.get("Columns") or 0)
+    return dataset
+
+
+def frame_count(dataset: Dataset) -> int:
+    return int(dataset.get("NumberOfFrames") or 1)
+
+
+def frame_value(dataset: Dataset, frame: int, group: str, keyword: str) -> Any:
+    """An attribute from the frame's functional group, the shared one, or the top level. None if absent."""
+    for sequence, index in (("PerFrameFunctionalGroupsSequence", frame), ("SharedFunctionalGroupsSequence", 0)):
+        items = dataset.get(sequence)
+        if items and (macro := items[index].get(group)) and keyword in macro[0]:
+            return macro[0].get(keyword)
+    return dataset.get(keyword)
+
+
+def frame_vector(dataset: Dataset, frame: int, group: str, keyword: str) -> np.ndarray | None:
+    value = frame_value(dataset, frame, group, keyword)
+    return np.array(value, dtype=float) if value else None
+
+
+def frame_plane(dataset: Dataset, frame: int) -> tuple[np.ndarray | None, ...]:
+    """Position, orientation and pixel spacing (between rows, between columns)."""
+    return (
+        frame_vector(dataset, frame, "PlanePositionSequence", "ImagePositionPatient"),
+        frame_vector(dataset, frame, "PlaneOrientationSequence", "ImageOrientationPatient"),
+        frame_vector(dataset, frame, "PixelMeasuresSequence", "PixelSpacing"),
+    )
+
+
+def stored_frames(path: Path) -> np.ndarray:
+    """Stored values of a greyscale file, as (frame, row, column)."""
+    dataset = read_dataset(path)
+    with reading(path, "DICOM"):
+        return dataset.pixel_array.reshape(frame_count(dataset), dataset.Rows, dataset.Columns)

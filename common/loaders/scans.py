@@ -1,0 +1,48 @@
+"""A CT scan from whatever holds it."""
+
+from pathlib import Path
+
+from common.errors import InputError
+from common.geometry import Grid, Scan, to_hu, upright
+from common.loaders import dicom
+from common.loaders.pictures import read_stored
+from common.loaders.series import read_series
+from common.loaders.volumes import is_volume, read_volume
+
+
+def is_picture(path: Path) -> bool:
+    return not (path.is_dir() or is_volume(path) or dicom.is_dicom(path))
+
+
+def read_scan(path: Path, series: str | None = None) -> Scan:
+    """A DICOM folder or file, or a NIfTI, NRRD or MetaImage volume."""
+    if is_picture(path):
+        raise InputError(
+            f"{path} is no DICOM, NIfTI, NRRD or MHA file. A picture has no Hounsfield units: "
+            "list it in a manifest with spacing_mm, hu_at_0 and hu_at_255."
+        )
+    if not is_volume(path):
+        return read_series(path, series)
+    volume = read_volume(path)
+    if volume.grid is None:
+        raise InputError(f"{path} gives no voxel spacing and orientation. Convert it again from the DICOM files.")
+    if len(volume.layers) > 1:
+        raise InputError(f"{path} holds {len(volume.layers)} volumes. Save the one you want by itself.")
+    hu, grid = upright(volume.layers[0], volume.grid)
+    return Scan(to_hu(hu), grid)
+
+
+def read_picture_scan(path: Path, spacing_mm: float, hu_at_0: float, hu_at_255: float) -> Scan:
+    """One windowed slice, given the Hounsfield units of the stored values 0 and 255."""
+    if not 0.05 <= spacing_mm <= 5:
+        raise InputError(f"spacing_mm is {spacing_mm:g}; a CT pixel is between 0.05 and 5 mm.")
+    if hu_at_0 == hu_at_255:
+        raise InputError(f"hu_at_0 and hu_at_255 are both {hu_at_0:g}; give the two ends of the window.")
+    stored = read_stored(path)
+    hu = hu_at_0 + stored.astype(float) * (hu_at_255 - hu_at_0) / 255
+    if hu.max() > 10_000:
+        raise InputError(
+            f"{path} holds values up to {stored.max()}, which this window makes {hu.max():.0f} HU. "
+            "hu_at_255 is the HU of the stored value 255, also in a 16-bit picture."
+        )
+    return Scan(to_hu(hu)[None], Grid.flat(hu.shape, spacing_mm))

@@ -1,0 +1,119 @@
+"""Starting Keras on the path that suits the hardware. The only module that speaks to a backend directly.
+
+Import Keras from here (`from common.runtime import keras`): the settings must precede its first import.
+"""
+
+import ctypes
+import os
+import platform
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow leaves it off on AMD processors
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+if platform.libc_ver()[0] == "glibc":
+    # By default every large tensor is mapped afresh from the kernel, and page faults take a fifth of a step.
+    _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+    ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+    ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 30)
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """TensorFlow's C++ writes to the descriptor before it reads its log level."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+with _silenced():
+    import keras
+
+    TENSORFLOW = keras.backend.backend() == "tensorflow"
+    if TENSORFLOW:
+        import tensorflow as tf
+
+        tf.get_logger().setLevel("ERROR")
+        _GPUS = [tf.config.experimental.get_device_details(gpu) for gpu in tf.config.list_physical_devices("GPU")]
+        if _GPUS:
+            tf.config.experimental.enable_op_determinism()
+    else:
+        import jax
+
+        _GPUS = [{"device_name": gpu.device_kind} for gpu in jax.devices() if gpu.platform == "gpu"]
+
+JIT = not TENSORFLOW  # XLA halves TensorFlow's rate on a CPU, and is not deterministic on a GPU
+# Keras' random seed is one per process, so two trainings in one process must take turns.
+TRAINING_TURN = threading.Lock()
+
+
+@cache
+def _processor() -> dict[str, Any]:
+    """Name and flags, where the system lists them; elsewhere no bfloat16 is assumed."""
+    listing = Path("/proc/cpuinfo")
+    lines = listing.read_text().splitlines() if listing.exists() else []
+    return {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+
+def device() -> str:
+    if _GPUS:
+        return str(_GPUS[0].get("device_name", "GPU"))
+    return f"{_processor().get('model name', platform.machine())}, {os.cpu_count()} cores"
+
+
+def precision(setting: str = "auto") -> str:
+    """The Keras policy to compute in. Half precision pays only where the hardware has it."""
+    if setting != "auto":
+        return setting
+    if _GPUS:
+        capability = _GPUS[0].get("compute_capability", (8, 0))
+        return "mixed_bfloat16" if capability >= (8, 0) else "mixed_float16" if capability >= (7, 0) else "float32"
+    native = {"avx512_bf16", "amx_bf16"} & set(_processor().get("flags", "").split())
+    return "mixed_bfloat16" if native and TENSORFLOW and os.environ["TF_ENABLE_ONEDNN_OPTS"] != "0" else "float32"
+
+
+def tune(model: keras.Model, policy: str) -> keras.Model:
+    """Make a float32 model compute in `policy`, in place. Layers named `exact_…` stay in float32.
+
+    Models are built and saved as plain float32 Keras, so a file opens anywhere and each machine picks its path.
+    """
+    for layer in model.layers:
+        if not isinstance(layer, keras.layers.InputLayer) and not layer.name.startswith("exact_"):
+            layer.dtype_policy = policy
+        if TENSORFLOW and isinstance(layer, keras.layers.BatchNormalization) and len(layer.input.shape) == 4:
+            layer.call = partial(_fused_batch_norm, layer)
+    model.train_function = model.predict_function = None
+    model.jit_compile = JIT
+    return model
+
+
+def _fused_batch_norm(layer: Any, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+    """Keras 3 spells batch normalisation out in float32 arithmetic, at a seventh of this kernel's speed."""
+    normalise = partial(tf.compat.v1.nn.fused_batch_norm, inputs, layer.gamma.value, layer.beta.value)
+    if not training:
+        moving = layer.moving_mean.value, layer.moving_variance.value
+        return normalise(*moving, epsilon=layer.epsilon, is_training=False)[0]
+    outputs, mean, variance = normalise(epsilon=layer.epsilon)
+    for moving, batch in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
+        moving.assign(moving * layer.momentum + batch * (1 - layer.momentum))
+    return outputs
+
+
+def versions() -> dict[str, str]:
+    backend = sys.modules[keras.backend.backend()]
+    return {"keras": keras.__version__, backend.__name__: backend.__version__}

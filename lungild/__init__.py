@@ -1,0 +1,1 @@
+"""Interstitial lung disease patterns on CT. The Python interface is `lungild.api`."""
