@@ -23,8 +23,8 @@ OUTLINE_WEIGHT = 0.7  # under 1, as the image shows the shape too
 FEWEST_OUTLINES = 5  # per class
 
 
-def prepare(data: Path, recipe: BreastRecipe, classes: tuple[str, ...] | None) -> "BreastExperiment":
-    return BreastExperiment(recipe, *read_lesions(data, recipe, classes))
+def prepare(data: Path, recipes: Sequence[BreastRecipe], classes: tuple[str, ...] | None) -> list[Experiment[BreastRecipe]]:
+    return [BreastExperiment(recipe, *read_lesions(data, recipe, classes)) for recipe in recipes]
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,8 +20,8 @@ Settings = Mapping[str, Any] | None
 class Application(Generic[R]):
     name: str
     recipes: Mapping[str, R]
-    # Data, recipe, and a trained model's classes if there is one.
-    prepare: Callable[[Path, R, tuple[str, ...] | None], Experiment[R]]
+    # Reads the data for each recipe, with a trained model's classes if there is one.
+    prepare: Callable[[Path, Sequence[R], tuple[str, ...] | None], list[Experiment[R]]]
     studies: Mapping[str, studies.Study]
 
     def load(self, data: Location, *, recipe: str = "fast", settings: Settings = None) -> Samples:
@@ -63,7 +63,7 @@ class Application(Generic[R]):
     def evaluate(self, run: Location, data: Location, out: Location, *, overwrite: bool = False) -> Run:
         """Test a run's frozen model on other data. Images that it was trained on are refused."""
         trained = Run.open(run, self.name)
-        experiment = self.prepare(Path(data), self.recipe_of(trained), trained.classes)
+        (experiment,) = self.prepare(Path(data), [self.recipe_of(trained)], trained.classes)
         return crossval.evaluate(trained, experiment, Path(out), overwrite=overwrite)
 
     def study(
@@ -87,7 +87,7 @@ class Application(Generic[R]):
             raise InputError(f"--folds is {folds}; a study needs at least 1.")
         study = self.studies[name]
         chosen = study.recipes(self.recipes, recipe, settings or {}, rows)
-        experiments = {row: self.prepare(Path(data), own, None) for row, own in chosen.items()}
+        experiments = dict(zip(chosen, self.prepare(Path(data), list(chosen.values()), None), strict=True))
         options = {"folds": folds if folds > 1 else None, "seed": seed, "overwrite": overwrite, "cluster": cluster}
         return studies.run(self.name, name, study, experiments, Path(out), options)
 
@@ -96,4 +96,4 @@ class Application(Generic[R]):
         return type(self.recipes["paper"])(**run.info["recipe"])
 
     def _experiment(self, data: Location, recipe: str, settings: Settings) -> Experiment[R]:
-        return self.prepare(Path(data), recipes.choose(self.recipes, recipe, settings), None)
+        return self.prepare(Path(data), [recipes.choose(self.recipes, recipe, settings)], None)[0]

@@ -50,9 +50,13 @@ def exclusive(folder: Path) -> Iterator[None]:
         yield
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, data: bytes) -> None:
     with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8", newline="")
+        partial.write_bytes(data)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
 
 
 def to_json(value: Any) -> str:
@@ -116,3 +120,8 @@ def digest(*parts: Any) -> str:
         else:
             total.update(repr(part).encode())
     return total.hexdigest()[:32]
+
+
+def file_name(text: str) -> str:
+    """Users' text as one harmless part of a path."""
+    return re.sub(r'[\\/:*?"<>|\x00-\x1f]+', "_", text).strip(". ")[:100] or "_"

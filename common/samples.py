@@ -13,6 +13,8 @@ from common.loaders.tables import canonical
 
 CORE_COLUMNS = ("id", "patient", "truth", "row")
 FEWEST_PATIENTS = 5
+TRAINING_ONLY = ("train", "training")  # values of the fold column
+VALIDATION_ONLY = ("val", "valid", "validation")
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,15 +98,16 @@ def gather(
     fold_of = {}
     if "fold" in rows and rows["fold"].any():
         folds = rows["fold"].map(canonical).str.replace(r"^0*(\d+)[.,]0+$", r"\1", regex=True)
-        problems += [f"row {number}: fold is empty; fill it in every row or none" for number in rows.index[folds == ""]]
         named = folds[folds != ""]
+        if not named.isin(TRAINING_ONLY).all():
+            problems += [f"row {number}: fold is empty; fill it in every row" for number in rows.index[folds == ""]]
         for patient, own in named.groupby(rows["patient"].map(lambda name: group_of.get(name, name))):
             if own.nunique() > 1:
                 problems.append(
                     f"rows {', '.join(map(str, own.index))}: the fold column puts patient {patient}, or copies of "
                     f"their images, in folds {' and '.join(own.unique())}. Give them one fold."
                 )
-        fold_of = dict(zip(rows["patient"], folds, strict=True))
+        fold_of = dict(zip(rows["patient"][named.index], named, strict=True))
     return Samples(
         manifest.name,
         classes,

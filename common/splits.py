@@ -7,10 +7,8 @@ import numpy as np
 
 from common.errors import InputError, unknown
 from common.loaders.tables import canonical
-from common.samples import Samples
+from common.samples import TRAINING_ONLY, VALIDATION_ONLY, Samples
 
-TRAINING_ONLY = ("train", "training")
-VALIDATION_ONLY = ("val", "valid", "validation")
 HOLD_OUT_FOLDS = 5
 _ATTEMPTS = 30
 
@@ -71,12 +69,13 @@ def by_patient(samples: Samples, folds: int | None, validation_share: float, see
     if patients < 3:
         raise InputError(f"{patients} patients are too few: training, validation and test each need their own.")
     fold_of = _given_folds(samples, by)
-    if fold_of is None:
+    if np.isin(fold_of, ("", *TRAINING_ONLY)).all() and (open_ := fold_of == "").any():
+        patients = len(set(groups[open_]))
         count = folds or min(HOLD_OUT_FOLDS, patients)
         if not 2 <= count <= patients:
             raise InputError(f"--folds is {count}; with {patients} patients it must be from 2 to {patients}.")
-        fold_of = (deal(groups, labels, [1] * count, rng) + 1).astype(str)
-    names = sorted(set(fold_of) - {*TRAINING_ONLY, *VALIDATION_ONLY}, key=lambda name: (len(name), name))
+        fold_of[open_] = (deal(groups[open_], labels[open_], [1] * count, rng) + 1).astype(str)
+    names = sorted(set(fold_of) - {"", *TRAINING_ONLY, *VALIDATION_ONLY}, key=lambda name: (len(name), name))
     if not names:
         raise InputError("the fold column leaves nothing to test on. Give some patients the fold `test`.")
     if folds is None:
@@ -100,12 +99,12 @@ def by_patient(samples: Samples, folds: int | None, validation_share: float, see
     return splits
 
 
-def _given_folds(samples: Samples, by: str) -> np.ndarray | None:
+def _given_folds(samples: Samples, by: str) -> np.ndarray:
     if by:
         if canonical(by) not in samples.subgroups:
             raise unknown("subgroup column", by, samples.subgroups)
-        return samples.table[canonical(by)].to_numpy(str)
-    return samples.table["patient"].map(samples.fold_of).to_numpy(str) if samples.fold_of else None
+        return samples.table[canonical(by)].to_numpy(object, copy=True)
+    return np.array([samples.fold_of.get(patient, "") for patient in samples.table["patient"]], object)
 
 
 def by_sample(samples: Samples, folds: int | None, per_class: int, seed: int) -> list[Split]:

@@ -164,8 +164,9 @@ def _from_rtstruct(dataset: Dataset, grid: Grid) -> Regions:
         for index, height in enumerate(heights):
             nearest = min(planes, key=lambda plane: abs(plane - height))
             if abs(nearest - height) < min(grid.slabs_mm[index], grid.thickness_mm or np.inf) / 2:
-                for points in planes[nearest]:
-                    mask[index] ^= fill_polygon(grid.pixels(points, index), grid.size)
+                areas = [fill_polygon(grid.pixels(points, index), grid.size) for points in planes[nearest]]
+                # Planning systems may store a contour twice, and the copy is no hole.
+                mask[index] = np.logical_xor.reduce(list({area.tobytes(): area for area in areas}.values()))
         yield names[roi.ReferencedROINumber], mask
 
 

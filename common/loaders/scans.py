@@ -1,6 +1,9 @@
 """A CT scan from whatever holds it."""
 
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from common.errors import InputError
 from common.geometry import Grid, Scan, to_hu, upright
@@ -46,3 +49,20 @@ def read_picture_scan(path: Path, spacing_mm: float, hu_at_0: float, hu_at_255: 
             "hu_at_255 is the HU of the stored value 255, also in a 16-bit picture."
         )
     return Scan(to_hu(hu)[None], Grid.flat(hu.shape, spacing_mm))
+
+
+def describe(scan: Scan) -> dict[str, Any]:
+    """What was read, and nothing about who it is."""
+    grid = scan.grid
+    return {
+        "slices": len(scan.hu),
+        "size": list(grid.size),
+        "spacing_mm": np.round(grid.spacing_mm, 6).tolist(),
+        "thickness_mm": grid.thickness_mm,
+        "positions_mm": grid.origins_mm[:, 2].round(4).tolist(),
+        "gaps_mm": np.unique(grid.gaps_mm.round(2)).tolist(),
+        "gapped": grid.gapped,
+        "tilt_degrees": round(float(np.degrees(np.arccos(min(1, abs(grid.normal[2]))))), 1),
+        "median_hu": [float(np.median(own)) for own in scan.hu],
+        "notes": list(scan.notes),
+    }

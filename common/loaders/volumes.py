@@ -9,7 +9,7 @@ import nibabel
 import numpy as np
 
 from common.errors import InputError, reading
-from common.files import atomic
+from common.files import write_bytes
 from common.geometry import Grid, as_stored, resample
 from common.limits import require_volume_within
 
@@ -96,5 +96,4 @@ def write_volume(path: Path, array: np.ndarray, grid: Grid, scale: float = 1) ->
     image.header.set_xyzt_units("mm")
     image.header.set_slope_inter(scale, 0)
     data = image.to_bytes()
-    with atomic(path) as partial:
-        partial.write_bytes(gzip.compress(data, 1, mtime=0) if path.suffix.lower() == ".gz" else data)
+    write_bytes(path, gzip.compress(data, 1, mtime=0) if path.suffix.lower() == ".gz" else data)
