@@ -13,7 +13,9 @@ from common.baselines import scorer, tuned
 from common.samples import Samples
 from common.splits import Split
 
-_OF_SHAPE = [shape.MEASURES.index(name) for name in ("depth_to_width", "circularity", "corners", "lobulation", "irregularity")]
+_OF_SHAPE = [
+    shape.MEASURES.index(name) for name in ("depth_to_width", "circularity", "corners", "lobulation", "irregularity")
+]
 
 
 def nine_features(region: np.ndarray, mask: np.ndarray) -> np.ndarray:

@@ -19,7 +19,8 @@ def predict(
     mask: Annotated[list[Path] | None, typer.Option(help="The lesion's mask, once per image.")] = None,
     frame: Annotated[int | None, typer.Option(help="The frame of a cine loop, from 1.")] = None,
     combine: Annotated[
-        bool, typer.Option("--combine", help="The images, or a manifest's rows of one `lesion`, are views of one lesion.")
+        bool,
+        typer.Option("--combine", help="The images, or a manifest's rows of one `lesion`, are views of one lesion."),
     ] = False,
     heatmaps: Annotated[Path | None, typer.Option(help="Write a Grad-CAM picture of each image here.")] = None,
     out: Annotated[Path | None, typer.Option(help="Also write the table as this CSV file.")] = None,

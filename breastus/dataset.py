@@ -41,7 +41,7 @@ class _Reading:
 
 def read_lesions(data: Path, recipe: BreastRecipe, classes: tuple[str, ...] | None = None) -> tuple[Samples, Lesions]:
     """`classes` are a trained model's; without them they come from the data."""
-    manifest = open_manifest(data, ("patient", "image", "label"), (layouts.busbra, layouts.class_folders))
+    manifest = open_manifest(data, ("patient", "image", "label"), layouts.PUBLISHED)
     own_classes = _own_classes(manifest) | set(classes or ())
 
     def read(row: Row) -> _Reading:

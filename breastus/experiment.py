@@ -23,7 +23,9 @@ OUTLINE_WEIGHT = 0.7  # under 1, as the image shows the shape too
 FEWEST_OUTLINES = 5  # per class
 
 
-def prepare(data: Path, recipes: Sequence[BreastRecipe], classes: tuple[str, ...] | None) -> list[Experiment[BreastRecipe]]:
+def prepare(
+    data: Path, recipes: Sequence[BreastRecipe], classes: tuple[str, ...] | None
+) -> list[Experiment[BreastRecipe]]:
     return [BreastExperiment(recipe, *read_lesions(data, recipe, classes)) for recipe in recipes]
 
 
@@ -98,14 +100,11 @@ class BreastExperiment(Experiment[BreastRecipe]):
         from common import models
 
         images, measures = centre(self.lesions.regions, self.recipe.input_px), self.lesions.measures
-        views = [images, images[..., ::-1]] if self.recipe.mirror_average else [images]
-        return np.mean(
-            [
-                models.in_batches(model, lambda own, view=view: networks.inputs(model, view[own], measures[own]), indices, 16)  # type: ignore[misc]
-                for view in views
-            ],
-            axis=0,
-        )
+
+        def seen_as(view: np.ndarray) -> np.ndarray:
+            return models.in_batches(model, lambda own: networks.inputs(model, view[own], measures[own]), indices, 16)
+
+        return (seen_as(images) + seen_as(images[..., ::-1])) / 2 if self.recipe.mirror_average else seen_as(images)
 
     def complete(self, model: "Model", split: Split) -> "Model":
         """Add a logistic model of the outline's shape, fitted apart: trained jointly, the image crowds it out."""

@@ -45,7 +45,7 @@ def diagnose(label: str, pathology: str, own_classes: Collection[str]) -> Diagno
     if name in own_classes and name not in KNOWN:
         return Diagnosis(name, stated)
     if name not in KNOWN:
-        if stated:
+        if stated and not get_close_matches(name, KNOWN, cutoff=0.88):  # other histology, and no slip of the pen
             return Diagnosis("", stated)
         if name in _EITHER_SIDE:
             raise InputError(f"a {label} may be benign or malignant. Say which in a pathology column.")

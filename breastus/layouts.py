@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from common.errors import InputError
-from common.loaders.manifests import Manifest, find, listed, visible_files
+from common.loaders.manifests import Manifest, Row, find, listed, visible_files
 from common.loaders.pictures import SUFFIXES
 from common.loaders.tables import read_table
 
@@ -38,10 +38,15 @@ def busbra(folder: Path) -> Manifest | None:
 
 def class_folders(folder: Path) -> Manifest | None:
     """A folder per class, with `<image>_mask` files beside the images, as BUSI has."""
-    rows, normal, further = [], 0, 0
+    rows: list[Row] = []
+    normal = further = 0
     for own in sorted(path for path in folder.glob("[!.]*") if path.is_dir() and path.name != "__MACOSX"):
         files = [path for path in visible_files(own) if path.suffix.lower() in SUFFIXES]
-        masks = {path.with_suffix("").as_posix().lower(): path for path in files if re.search(r"(?i)_mask(_\d+)?$", path.stem)}
+        masks = {
+            path.with_suffix("").as_posix().lower(): path
+            for path in files
+            if re.search(r"(?i)_mask(_\d+)?$", path.stem)
+        }
         images = sorted(set(files) - set(masks.values()))
         if own.name.lower() == "normal":
             normal += len(images)
@@ -60,6 +65,9 @@ def class_folders(folder: Path) -> Manifest | None:
     notes += [f"{normal} images in `normal` have no lesion and are left out."] * bool(normal)
     notes += [f"{further} further masks (_mask_1 and so on) are not used: an image is one lesion."] * bool(further)
     return listed(folder, rows, notes)
+
+
+PUBLISHED = (busbra, class_folders)
 
 
 def download_busbra(out: Path, url: str = BUSBRA_URL, sha256: str = BUSBRA_SHA256) -> Path:

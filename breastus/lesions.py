@@ -68,11 +68,13 @@ def centre(regions: np.ndarray, size: int) -> np.ndarray:
     return regions[..., edge : edge + size, edge : edge + size]
 
 
-def read_lesion(image: Path, mask: Path | None = None, box: Box | None = None, frame: int | None = None) -> Lesion:
+def read_lesion(
+    image: str | Path, mask: str | Path | None = None, box: Box | None = None, frame: int | None = None
+) -> Lesion:
     """A mask takes precedence over a box."""
-    picture = read_picture(image, frame)
+    picture = read_picture(Path(image), frame)
     if mask is not None:
-        outline = _outline(mask, picture)
+        outline = _outline(Path(mask), picture)
         lesion = Lesion(picture, cv2.boundingRect(outline.astype(np.uint8)), outline)
     else:
         lesion = Lesion(picture, None if box is None else _shown_box(box, picture), None)
@@ -108,7 +110,9 @@ def _outline(path: Path, picture: Picture) -> np.ndarray:
 def _shown_box(box: Box, picture: Picture) -> Box:
     x, y, width, height = box
     if not np.isfinite(box).all() or min(width, height) < SMALLEST_PX:
-        raise InputError(f"the box {x:g},{y:g},{width:g},{height:g} needs a width and height of {SMALLEST_PX} pixels or more.")
+        raise InputError(
+            f"the box {x:g},{y:g},{width:g},{height:g} needs a width and height of {SMALLEST_PX} pixels or more."
+        )
     for rows, columns in (picture.stored_shape, picture.grey.shape):
         if min(x, y) >= 0 and x + width <= columns + 1 and y + height <= rows + 1:
             inside = np.zeros((rows, columns), np.uint8)

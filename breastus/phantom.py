@@ -28,7 +28,9 @@ def write_phantoms(out: Path, patients: int = 120, seed: int = 0) -> Path:
         look, scanner = [rng.uniform(*span) for span in LOOKS[label]], int(rng.integers(2))
         for view in (1, 2):
             name = f"phantom{index + 1:03}-{view}.png"
-            for folder, array in zip(("images", "masks"), sonogram(rng, look, scanner, label == "noninvasive"), strict=True):
+            for folder, array in zip(
+                ("images", "masks"), sonogram(rng, look, scanner, label == "noninvasive"), strict=True
+            ):
                 write_bytes(out / folder / name, encoded(array))
             row = {"patient": f"seed{seed}-phantom{index + 1:03}", "image": f"images/{name}", "mask": f"masks/{name}"}
             rows.append(row | {"label": label, "device": "AB"[scanner], "synthetic": "yes"})
@@ -36,7 +38,9 @@ def write_phantoms(out: Path, patients: int = 120, seed: int = 0) -> Path:
     return out
 
 
-def sonogram(rng: np.random.Generator, look: list[float], scanner: int, calcified: bool) -> tuple[np.ndarray, np.ndarray]:
+def sonogram(
+    rng: np.random.Generator, look: list[float], scanner: int, calcified: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """A picture and its mask, both uint8."""
     aspect, lobes, spikes, blur, echo, behind = look
 

@@ -11,6 +11,7 @@ from common.experiment import Experiment
 from common.recipes import R
 from common.runs import Run
 from common.samples import Samples
+from common.studies import Study, StudyResult
 
 Location = str | Path
 Settings = Mapping[str, Any] | None
@@ -22,7 +23,7 @@ class Application(Generic[R]):
     recipes: Mapping[str, R]
     # Reads the data for each recipe, with a trained model's classes if there is one.
     prepare: Callable[[Path, Sequence[R], tuple[str, ...] | None], list[Experiment[R]]]
-    studies: Mapping[str, studies.Study]
+    studies: Mapping[str, Study]
 
     def load(self, data: Location, *, recipe: str = "fast", settings: Settings = None) -> Samples:
         """Read a data set. What is wrong with its rows is listed in `problems`, not raised."""
@@ -79,7 +80,7 @@ class Application(Generic[R]):
         seed: int = 0,
         overwrite: bool = False,
         cluster: str | None = None,
-    ) -> studies.StudyResult:
+    ) -> StudyResult:
         """Redo one of the paper's tables: a run per row under `out`. `folds=1` uses one split, as `train` does."""
         if name not in self.studies:
             raise unknown("study", name, self.studies)

@@ -42,7 +42,10 @@ def fit(
             splits = [fold.split for fold in plan]
             info: dict[str, Any] = {"application": application, "command": "cv" if folds else "train", "seed": seed}
             info |= results.describe(experiment, splits, shortfalls(experiment.samples, splits))
-            info |= {"folds": len(plan), "models": [f.model_file.relative_to(folder.resolve()).as_posix() for f in plan]}
+            info |= {
+                "folds": len(plan),
+                "models": [f.model_file.relative_to(folder.resolve()).as_posix() for f in plan],
+            }
             held.enter_context(exclusive(folder))
             runs.begin(folder, info, overwrite)
             if runs.is_finished(folder):
@@ -123,7 +126,7 @@ def evaluate(run: Run, experiment: Experiment[Any], out: Path, *, overwrite: boo
         )
     if run.info["synthetic"]:
         notes.append("The model was trained on synthetic phantoms.")
-    info = results.describe(experiment, [split], notes) | {
+    info: dict[str, Any] = results.describe(experiment, [split], notes) | {
         "application": run.info["application"],
         "command": "evaluate",
         "seed": run.info["seed"],

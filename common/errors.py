@@ -1,6 +1,6 @@
 """Mistakes that the user can mend."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
@@ -19,6 +19,13 @@ def unknown(kind: str, value: str, known: Iterable[str]) -> InputError:
     if len(options) <= 40:
         message += f" Known: {', '.join(options)}."
     return InputError(message)
+
+
+def require_no_problems(data: str, problems: Sequence[str]) -> None:
+    if problems:
+        listing = "\n  ".join(problems[:10])
+        more = f"\n  and {len(problems) - 10} more, which `check` lists" * (len(problems) > 10)
+        raise InputError(f"{data} cannot be used as it is:\n  {listing}{more}")
 
 
 @contextmanager

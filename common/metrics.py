@@ -70,7 +70,8 @@ class PatientAuc:
         _, level = np.unique(score, return_inverse=True)
         shape = (level.max() + 1, patient.max() + 1)
         self.hits, self.misses = (
-            sparse.csr_array((np.ones(side.sum()), (level[side], patient[side])), shape) for side in (positive, ~positive)
+            sparse.csr_array((np.ones(side.sum()), (level[side], patient[side])), shape)
+            for side in (positive, ~positive)
         )
         self.sizes = self.hits.sum(axis=0), self.misses.sum(axis=0)
         # With many samples per patient, it is quicker to count each pair of patients' wins once.
@@ -139,7 +140,10 @@ def _stated(measures: dict[str, np.ndarray]) -> dict[str, Any]:
 
 
 def summarise(
-    predictions: pd.DataFrame, classes: tuple[str, ...], positive_classes: Sequence[str] = (), resamples: int = RESAMPLES
+    predictions: pd.DataFrame,
+    classes: tuple[str, ...],
+    positive_classes: Sequence[str] = (),
+    resamples: int = RESAMPLES,
 ) -> dict[str, Any]:
     """The contents of `metrics.json`.
 

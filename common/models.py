@@ -5,7 +5,7 @@ A model file is stock Keras in float32. Its archive also holds `about.json`: cla
 
 import json
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from common.files import atomic, to_json
 from common.runtime import keras
 
 ABOUT = "about.json"
+CODE_CARRIERS = ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer")
 Inputs = np.ndarray | tuple[np.ndarray, ...]
 
 
@@ -55,15 +56,24 @@ def load(path: Path, precision: str = "auto") -> tuple[keras.Model, dict[str, An
             about = json.loads(archive.read(ABOUT))
             config = json.loads(archive.read("config.json"))
         # Safe mode still imports the modules that a file names, and lets layers load other files.
-        for layer in config["config"]["layers"]:
-            if layer["module"] != "keras.layers" or layer["class_name"].endswith(("Lambda", "Layer", "Wrapper")):
-                if layer["class_name"] != "InputLayer":
-                    raise InputError(f"{path} holds a {layer['class_name']} layer, which could run code. Not opened.")
+        for kind in _foreign_objects(config):
+            raise InputError(f"{path} holds a {kind}, which could run code. It was not opened.")
         model = keras.saving.load_model(path, compile=False, safe_mode=True)
     return runtime.tune(model, runtime.precision(precision)), about
 
 
-def in_batches(model: keras.Model, inputs_of: Callable[[Any], Inputs], items: Sequence[Any] | np.ndarray, size: int) -> np.ndarray:
+def _foreign_objects(config: Any) -> Iterator[str]:
+    if isinstance(config, dict):
+        module, kind = config.get("module") or "keras", str(config.get("class_name"))
+        if module.split(".")[0] != "keras" or kind in CODE_CARRIERS:
+            yield f"{module}.{kind}"
+    for child in config.values() if isinstance(config, dict) else config if isinstance(config, list) else ():
+        yield from _foreign_objects(child)
+
+
+def in_batches(
+    model: keras.Model, inputs_of: Callable[[Any], Inputs], items: Sequence[Any] | np.ndarray, size: int
+) -> np.ndarray:
     """The model's float32 output for `inputs_of(items)`. All batches have one shape, so one compilation."""
     outputs = []
     for start in range(0, len(items), size):

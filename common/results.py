@@ -58,9 +58,7 @@ def describe(experiment: Experiment[Any], splits: Sequence[Split], notes: Sequen
     }
 
 
-def finish(
-    folder: Path, experiment: Experiment[Any], splits: Sequence[Split], results: Sequence[FoldResult]
-) -> None:
+def finish(folder: Path, experiment: Experiment[Any], splits: Sequence[Split], results: Sequence[FoldResult]) -> None:
     samples, classes = experiment.samples, experiment.samples.classes
     tested = np.concatenate([split.test for split in splits])
     probabilities = np.concatenate([result.probabilities for result in results]).astype(float)

@@ -8,11 +8,13 @@ import os
 import platform
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -112,6 +114,18 @@ def _fused_batch_norm(layer: Any, inputs: Any, training: bool | None = None, mas
     for moving, batch in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
         moving.assign(moving * layer.momentum + batch * (1 - layer.momentum))
     return outputs
+
+
+def gradient(score: Callable[[Any, Any], Any]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """The gradient of a scalar `score(x, other)` with respect to x, which Keras has no portable call for."""
+    if not TENSORFLOW:
+        return jax.grad(score)
+
+    @tf.function
+    def slope(x: Any, other: Any) -> Any:
+        return tf.gradients(score(x, other), x)[0]
+
+    return slope
 
 
 def versions() -> dict[str, str]:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from common.errors import InputError
+from common.errors import require_no_problems
 from common.leaks import Prints, find_leaks
 from common.loaders.manifests import Manifest
 from common.loaders.tables import canonical
@@ -55,10 +55,7 @@ class Samples:
         return class_counts(self.table, self.classes)
 
     def require_sound(self) -> None:
-        if self.problems:
-            listing = "\n  ".join(self.problems[:10])
-            more = f"\n  and {len(self.problems) - 10} more, which `check` lists" * (len(self.problems) > 10)
-            raise InputError(f"{self.name} cannot be used as it is:\n  {listing}{more}")
+        require_no_problems(self.name, self.problems)
 
 
 def class_counts(table: pd.DataFrame, classes: tuple[str, ...]) -> pd.DataFrame:

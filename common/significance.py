@@ -24,7 +24,7 @@ class Difference(NamedTuple):
 
 def _tested(auc_a: float, auc_b: float, variance: float, freedom: float = np.inf) -> Difference:
     error = float(np.sqrt(max(variance, 0)))
-    statistic = 0.0 if auc_a == auc_b else float(metrics.ratio(np.float64(auc_a - auc_b), np.float64(error)))
+    statistic = 0.0 if auc_a == auc_b else float(metrics.ratio(np.array(auc_a - auc_b), np.array(error)))
     return Difference(float(auc_a), float(auc_b), error, statistic, float(2 * stats.t.sf(abs(statistic), freedom)))
 
 
@@ -52,12 +52,12 @@ def dorfman_berbaum_metz(positive: np.ndarray, a: np.ndarray, b: np.ndarray) -> 
     return _tested(aucs[0, 0], aucs[1, 0], np.var(pseudovalues[0] - pseudovalues[1], ddof=1) / cases, cases - 1)
 
 
-def bootstrap(
-    findings: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], patient: np.ndarray
-) -> list[Difference]:
+def bootstrap(findings: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], patient: np.ndarray) -> list[Difference]:
     """The lung paper's paired test, resampling patients: for each (positive, a, b), and last for their mean."""
     weights = metrics.patient_weights(patient.max() + 1, RESAMPLES)
-    aucs = np.array([[metrics.PatientAuc(truth, score, patient)(weights) for score in both] for truth, *both in findings])
+    aucs = np.array(
+        [[metrics.PatientAuc(truth, score, patient)(weights) for score in both] for truth, *both in findings]
+    )
     return [_tested(a[0], b[0], np.nanvar((a - b)[1:], ddof=1)) for a, b in [*aucs, aucs.mean(axis=0)]]
 
 

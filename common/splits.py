@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from common.errors import InputError, unknown
 from common.loaders.tables import canonical
 from common.samples import TRAINING_ONLY, VALIDATION_ONLY, Samples
 
-HOLD_OUT_FOLDS = 5
+TEST_SHARE = 0.2  # without cross-validation
 _ATTEMPTS = 30
 
 
@@ -55,7 +56,23 @@ def deal(groups: np.ndarray, labels: np.ndarray, shares: Sequence[float], rng: n
         cost = 1e3 * ((held == 0) * (1 + wanted)).sum() + ((held - wanted) ** 2 / wanted).sum()
         if cost < best_cost:
             best_cost, best = cost, parts
-    return best[group_index]
+    return _repaired(best, counts > 0, 1 + wanted)[group_index]
+
+
+def _repaired(parts: np.ndarray, holds: np.ndarray, importance: np.ndarray) -> np.ndarray:
+    """Swap or move groups while that brings a class to a part that lacks it. Patients may have several classes."""
+
+    def lacking(parts: np.ndarray) -> np.ndarray:
+        return ~((parts == np.arange(len(importance))[:, None]) @ holds)
+
+    for part, label in np.argwhere(lacking(parts) & (holds.sum(axis=0) >= len(importance))):
+        partners = [*np.flatnonzero(parts == part)[:_ATTEMPTS], None]
+        for group, partner in product(np.flatnonzero(holds[:, label])[:_ATTEMPTS], partners):
+            trial = parts.copy()
+            trial[group if partner is None else partner], trial[group] = parts[group], part
+            if (lacking(trial) * importance).sum() < (lacking(parts) * importance).sum() - 1e-9:
+                return _repaired(trial, holds, importance)
+    return parts
 
 
 def by_patient(samples: Samples, folds: int | None, validation_share: float, seed: int, by: str = "") -> list[Split]:
@@ -71,10 +88,10 @@ def by_patient(samples: Samples, folds: int | None, validation_share: float, see
     fold_of = _given_folds(samples, by)
     if np.isin(fold_of, ("", *TRAINING_ONLY)).all() and (open_ := fold_of == "").any():
         patients = len(set(groups[open_]))
-        count = folds or min(HOLD_OUT_FOLDS, patients)
-        if not 2 <= count <= patients:
-            raise InputError(f"--folds is {count}; with {patients} patients it must be from 2 to {patients}.")
-        fold_of[open_] = (deal(groups[open_], labels[open_], [1] * count, rng) + 1).astype(str)
+        if folds and not 2 <= folds <= patients:
+            raise InputError(f"--folds is {folds}; with {patients} patients it must be from 2 to {patients}.")
+        parts = deal(groups[open_], labels[open_], [1] * folds if folds else [1 - TEST_SHARE, TEST_SHARE], rng)
+        fold_of[open_] = (parts + 1).astype(str) if folds else np.array(["train", "1"])[parts]
     names = sorted(set(fold_of) - {"", *TRAINING_ONLY, *VALIDATION_ONLY}, key=lambda name: (len(name), name))
     if not names:
         raise InputError("the fold column leaves nothing to test on. Give some patients the fold `test`.")

@@ -34,9 +34,9 @@ class Study:
         self, known: Mapping[str, R], base: str, settings: Mapping[str, Any], rows: Sequence[str]
     ) -> dict[str, R]:
         """Each chosen row's recipe. `key` sets all rows built on `base`, and `row.key` sets one row."""
-        for row in [*rows, *(key.rpartition(".")[0] for key in settings if "." in key)]:
-            if row not in self.rows:
-                raise unknown("row", row, self.rows)
+        for name in [*rows, *(key.rpartition(".")[0] for key in settings if "." in key)]:
+            if name not in self.rows:
+                raise unknown("row", name, self.rows)
         shared = recipes.choose(known, base, {key: value for key, value in settings.items() if "." not in key})
         chosen = {}
         for name, row in self.rows.items():

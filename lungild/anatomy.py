@@ -143,8 +143,24 @@ def _with_faint_air(aerated: np.ndarray, spaces: AirSpaces) -> np.ndarray:
     gas = spaces.other_air | (spaces.candidates & (spaces.hu < -800))
     faint = (spaces.hu < FAINT_AIR_HU) & spaces.deep & lateral & ~grown(gas & ~aerated, 4)
     faint &= ~grown(aerated, 1) | (cv2.erode(spaces.hu, np.ones((5, 5), np.uint8)) > -650)
-    _, islands = cv2.connectedComponents(grown(faint | aerated, 3).view(np.uint8))
-    return aerated | (faint & np.isin(islands, np.unique(islands[aerated])))
+    lung = aerated | (faint & _joined(grown(faint | aerated, 3), aerated))
+    return lung | _bronchograms(lung, faint & (spaces.hu < -250))
+
+
+def _bronchograms(lung: np.ndarray, air: np.ndarray) -> np.ndarray:
+    """The tissue between crowded specks of air, where it joins the lung. Liver and heart have none."""
+    _, specks, stats, centres = cv2.connectedComponentsWithStats(air.view(np.uint8))
+    small = np.flatnonzero(stats[1:, 4] * WORKING_MM**2 < 60) + 1
+    near = np.linalg.norm(centres[small, None] - centres[small], axis=-1) * WORKING_MM < 20
+    crowd = np.isin(specks, small[near.sum(axis=1) >= 4])
+    if not crowd.any():
+        return crowd
+    return _joined(closed(lung | crowd, 12) & (lung | grown(crowd, 12)), lung)
+
+
+def _joined(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    _, islands = cv2.connectedComponents(mask.view(np.uint8))
+    return mask & np.isin(islands, np.unique(islands[seeds]))
 
 
 def _with_dense_tissue(aerated: np.ndarray, spaces: AirSpaces, outward: int) -> np.ndarray:
@@ -158,26 +174,22 @@ def _with_dense_tissue(aerated: np.ndarray, spaces: AirSpaces, outward: int) -> 
     filled = lung.copy()
     for box, bay, area in parts(outline & ~lung & ~rim):
         mouth = grown(bay, 1) & rim[box] & ~lung[box]
-        bronchogram = area > 1000 and _has_bronchogram(spaces.hu[box], bay)
         if mouth.sum() < 2:  # enclosed: a vessel or a mass, unless it is as large as the diaphragm's dome
-            filled[box] |= bay & (area < 1500 or bronchogram)
+            filled[box] |= bay & (area < 1500)
             continue
         facing = -np.array([slope[0][box][mouth].mean(), slope[1][box][mouth].mean()])
         facing /= np.linalg.norm(facing) + 1e-9
         backwards, outwards = facing * (1, outward)
         # Between a front and a back recess, the liver or spleen reaches the ribs too. Little air surrounds it.
         small = area < min(LARGEST_BAY_MM2, 0.8 * lung.sum() * WORKING_MM**2)
-        if (outwards > 0.4 or backwards > 0.6) and (small or bronchogram):
+        if (outwards > 0.4 or backwards > 0.6) and small:
             filled[box] |= bay | mouth
-            filled |= _bulge(np.argwhere(mouth) + (box[0].start, box[1].start), facing, lung.shape) & spaces.deep & (spaces.hu < 130)
+            filled |= (
+                _bulge(np.argwhere(mouth) + np.array([box[0].start, box[1].start]), facing, lung.shape)
+                & spaces.deep
+                & (spaces.hu < 130)
+            )
     return filled & ~spaces.airways
-
-
-def _has_bronchogram(hu: np.ndarray, bay: np.ndarray) -> bool:
-    """Specks of air scattered through dense tissue: consolidation has them, and liver does not."""
-    interior = shrunk(closed(bay, 5), 5)
-    specks = sum(area < 60 for _, _, area in parts(interior & (hu < FAINT_AIR_HU)))
-    return specks >= max(4, interior.sum() * WORKING_MM**2 / 400)
 
 
 def _bulge(mouth: np.ndarray, facing: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +26,9 @@ PICTURE_COLUMNS = ("spacing_mm", "hu_at_0", "hu_at_255")
 MARGIN_MM = 25  # kept around the lungs, as context for the U-Net
 _ANATOMY = re.compile(r"body|patient|external|skin|heart|spinal_?cord|o?esophagus|trachea|airways?|table|couch")
 # Any change to the code that reads or cuts makes a new cache.
-_CODE = digest(*sorted(Path(__file__).parent.glob("*.py")), *sorted(Path(__file__).parent.parent.glob("common/**/*.py")))
+_CODE = digest(
+    *sorted(Path(__file__).parent.glob("*.py")), *sorted(Path(__file__).parent.parent.glob("common/**/*.py"))
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +55,10 @@ class Annotated:
     def read(cls, path: Path) -> "Annotated":
         arrays = read_arrays(path)
         names, notes = json.loads(str(arrays.pop("text")))
-        slices = [
-            Slice(*(arrays.pop(f"{name}-{i}") for name in ("hu", "lung", "labels")), tuple(arrays.pop(f"spacing_mm-{i}")))  # type: ignore[call-arg]
-            for i in range(len(arrays["corners"]))
-        ]
+        slices = []
+        for index in range(len(arrays["corners"])):
+            hu, lung, labels, spacing = (arrays.pop(f"{field.name}-{index}") for field in fields(Slice))
+            slices.append(Slice(hu, lung, labels, (float(spacing[0]), float(spacing[1]))))
         return cls(names, notes, slices, **arrays)
 
 
@@ -116,8 +118,8 @@ def _read(files: dict[str, Path], row: Row, class_names: dict[int, str] | None) 
     if names and not labels.any():
         source = f"the lung mask {files['lungs']}" if "lungs" in files else "the lungs found; give a `lungs` mask"
         raise InputError(f"all of {files['labels']} lies outside {source}.")
-    spacing = scan.grid.spacing_mm
-    return _cut(names, notes, [Slice(*own, spacing) for own in zip(scan.hu, lung, labels, strict=True) if own[2].any()])  # type: ignore[call-arg]
+    marked = np.flatnonzero(labels.any(axis=(1, 2)))
+    return _cut(names, notes, [Slice(scan.hu[i], lung[i], labels[i], scan.grid.spacing_mm) for i in marked])
 
 
 def _painted(
@@ -166,4 +168,6 @@ def _cut(names: list[str], notes: list[str], slices: list[Slice]) -> Annotated:
         crops.append(Slice(own.hu[box].copy(), own.lung[box].copy(), own.labels[box].copy(), own.spacing_mm))
         corners.append([box[0].start, box[1].start])
         prints.append(image_print(patches.to_grey(own.hu[patches.lung_box(own.lung, 0)])))
-    return Annotated(names, notes, crops, contexts, labels, indices, boxes, np.array(corners).reshape(-1, 2), np.array(prints))
+    return Annotated(
+        names, notes, crops, contexts, labels, indices, boxes, np.array(corners).reshape(-1, 2), np.array(prints)
+    )

@@ -23,7 +23,9 @@ _CHUNK = 256
 def run(name: str, hu: np.ndarray, samples: Samples, split: Split, seed: int) -> tuple[np.ndarray, dict[str, Any]]:
     rng = np.random.default_rng(seed)
     own = [rng.permutation(split.train[samples.labels[split.train] == c]) for c in range(len(samples.classes))]
-    split = Split(split.fold, np.concatenate([members[:MOST_PER_CLASS] for members in own]), split.validation, split.test)
+    split = Split(
+        split.fold, np.concatenate([members[:MOST_PER_CLASS] for members in own]), split.validation, split.test
+    )
     patches = (np.clip(hu, *WINDOW_HU).astype(np.float32) - WINDOW_HU[0]) / (WINDOW_HU[1] - WINDOW_HU[0])
 
     def fitted(classifier: Any, features: np.ndarray, **settings: Any) -> Candidate:
@@ -80,7 +82,9 @@ def _anthimopoulos(patches: np.ndarray, train: np.ndarray, fitted: Fit, seed: in
     """Anthimopoulos et al., 2014: quantiles of local DCT responses with a grey histogram, and a random forest."""
     features = _chunked(dct_features, patches)
     for leaf in (1, 5, 15):
-        yield fitted(RandomForestClassifier(200, min_samples_leaf=leaf, n_jobs=-1, random_state=seed), features, leaf=leaf)
+        yield fitted(
+            RandomForestClassifier(200, min_samples_leaf=leaf, n_jobs=-1, random_state=seed), features, leaf=leaf
+        )
 
 
 def dct_features(patches: np.ndarray, side: int = 5) -> np.ndarray:

@@ -50,7 +50,9 @@ def map_(
     lungs: Annotated[Path | None, typer.Option(help="A lung mask for the one scan, instead of finding it.")] = None,
     series: Series = None,
     probabilities: Annotated[bool, typer.Option("--probabilities", help="Also write a volume per class.")] = False,
-    dicom_seg: Annotated[bool, typer.Option("--dicom-seg", help="Also write a DICOM SEG, with its study's tags.")] = False,
+    dicom_seg: Annotated[
+        bool, typer.Option("--dicom-seg", help="Also write a DICOM SEG, with its study's tags.")
+    ] = False,
     overwrite: cli.Overwrite = False,
     cluster: cli.Cluster = None,
 ) -> None:

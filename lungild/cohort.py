@@ -19,8 +19,6 @@ from lungild.recipes import DEFAULT_STEP, LungRecipe
 from lungild.wholescan import RECORD, Model, ScanJob
 
 
-
-
 @dataclass(frozen=True)
 class Cohort:
     quantities: pd.DataFrame
@@ -68,10 +66,16 @@ def map_scans(
             console.say(f"{done} of {len(jobs)}: {names[index]} {state}")
         records = {path.parent.name: read_json(path) for path in sorted(out.glob(f"*/{RECORD}"))}
         # A scan that was refused keeps its earlier map; one of another model or step has no place in this table.
-        records = {name: own for name, own in records.items() if (own["model"], own["step"]) == (model.fingerprint, step)}
+        records = {
+            name: own for name, own in records.items() if (own["model"], own["step"]) == (model.fingerprint, step)
+        }
         tables = {}
         for kind in ("quantities", "densities"):
-            rows = [{"scan": name} | row | {"synthetic": own["synthetic"]} for name, own in records.items() for row in own[kind]]
+            rows = [
+                {"scan": name} | row | {"synthetic": own["synthetic"]}
+                for name, own in records.items()
+                for row in own[kind]
+            ]
             tables[kind] = pd.DataFrame(rows)
             if rows:
                 write_csv(out / f"{kind}.csv", tables[kind])
@@ -94,7 +98,9 @@ def _listed(
         for number, row in manifest.rows.to_dict("index").items():
             try:
                 mask = manifest.file(row, "lungs") if row.get("lungs") else lungs
-                settings = {"series": series or ""} | {key: row[key] for key in ("series", *PICTURE_COLUMNS) if row.get(key)}
+                settings = {"series": series or ""} | {
+                    key: row[key] for key in ("series", *PICTURE_COLUMNS) if row.get(key)
+                }
                 scans.append((manifest.file(row, "image").absolute(), settings, mask and mask.resolve()))
             except InputError as error:
                 failures[f"row {number}"] = str(error)
@@ -110,7 +116,9 @@ def _names(images: list[Path], rows: list[Row]) -> list[str]:
         *parents, name = (image.resolve() if image.name in ("", "..") else image).parts
         suffix = next((s for s in (*SUFFIXES, ".dcm", ".png") if name.lower().endswith(s)), "")
         several_series = row["series"] and images.count(image) > 1
-        parts.append([*parents[1:], name[: len(name) - len(suffix)] + f"-series-{row['series']}" * bool(several_series)])
+        parts.append(
+            [*parents[1:], name[: len(name) - len(suffix)] + f"-series-{row['series']}" * bool(several_series)]
+        )
     depths = [1] * len(parts)
     while True:
         names = [file_name("-".join(own[-depth:])) for own, depth in zip(parts, depths, strict=True)]

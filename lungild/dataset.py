@@ -63,14 +63,22 @@ def read_tissue(data: Path, classes: tuple[str, ...] | None = None) -> tuple[Sam
             "a 12.8 mm square inside the lung."
         )
     tissue = Tissue(
-        np.concatenate(contexts), np.concatenate(indices), np.concatenate(boxes), slices, np.concatenate(corners), np.array(patients)
+        np.concatenate(contexts),
+        np.concatenate(indices),
+        np.concatenate(boxes),
+        slices,
+        np.concatenate(corners),
+        np.array(patients),
     )
     samples = gather(
         manifest,
         pd.DataFrame(records, columns=["id", "truth", "row"]),
         classes,
         Prints.of({number: own.prints for number, own in rows.items()}),
-        fingerprint=digest(tissue.contexts, *(layer for image in slices for layer in vars(image).values() if isinstance(layer, np.ndarray))),
+        fingerprint=digest(
+            tissue.contexts,
+            *(layer for image in slices for layer in vars(image).values() if isinstance(layer, np.ndarray)),
+        ),
         used_columns=COLUMNS,
     )
     return samples, tissue

@@ -14,7 +14,15 @@ from common.geometry import Scan, as_stored
 from common.loaders import dicom
 
 # DICOM requires these but lets them be empty, and anonymisers often drop them.
-_MAY_BE_EMPTY = ("PatientID", "PatientSex", "AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName")
+_MAY_BE_EMPTY = (
+    "PatientID",
+    "PatientSex",
+    "AccessionNumber",
+    "StudyID",
+    "StudyDate",
+    "StudyTime",
+    "ReferringPhysicianName",
+)
 
 
 def write_seg(path: Path, labels: np.ndarray, scan: Scan, classes: Sequence[str]) -> None:
@@ -28,7 +36,9 @@ def write_seg(path: Path, labels: np.ndarray, scan: Scan, classes: Sequence[str]
         source.PatientName = source.PatientBirthDate = ""
         for keyword in _MAY_BE_EMPTY:
             source.setdefault(keyword, "")
-        source.setdefault("FrameOfReferenceUID", highdicom.UID() if source is sources[0] else sources[0].FrameOfReferenceUID)
+        source.setdefault(
+            "FrameOfReferenceUID", highdicom.UID() if source is sources[0] else sources[0].FrameOfReferenceUID
+        )
     if len(sources) < len(files):  # one multi-frame file, whose frames come in any order
         own = sources[0]
         heights = [dicom.frame_plane(own, frame)[0] @ grid.normal for frame in range(dicom.frame_count(own))]
@@ -58,7 +68,13 @@ def write_seg(path: Path, labels: np.ndarray, scan: Scan, classes: Sequence[str]
         )
     except (AttributeError, ValueError) as error:
         raise InputError("the scan's headers lack what a DICOM SEG needs. Leave out --dicom-seg.") from error
-    for keyword in ("OtherPatientNames", "PatientBirthName", "PatientBirthTime", "PatientMotherBirthName", "PatientAddress"):
+    for keyword in (
+        "OtherPatientNames",
+        "PatientBirthName",
+        "PatientBirthTime",
+        "PatientMotherBirthName",
+        "PatientAddress",
+    ):
         seg.pop(keyword, None)
     with atomic(path) as partial:
         seg.save_as(partial)

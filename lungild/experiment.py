@@ -39,7 +39,9 @@ class PatchExperiment(Experiment[LungRecipe]):
         if self.recipe.network == "unet":
             raise InputError("split=patch cannot serve the U-Net, which would train on the test patches' pixels.")
         if self.samples.group_of:
-            raise InputError("split=patch would put copies of an image on both sides. Remove the leaks that `check` lists.")
+            raise InputError(
+                "split=patch would put copies of an image on both sides. Remove the leaks that `check` lists."
+            )
         return splits.by_sample(self.samples, folds, self.recipe.held_out_per_class, seed)
 
     @property
@@ -77,7 +79,9 @@ class PatchExperiment(Experiment[LungRecipe]):
             offsets = rng.normal(0, recipe.hu_jitter, (len(chosen), 1, 1)).astype(np.float32)
             return (augment.turned(contexts[chosen], variants, PATCH_PX) + offsets)[..., None], samples.targets[chosen]
 
-        return Feed(labels, augment.quotas(counts, recipe.balance, too_few, total), make, None if recipe.epoch_size else seed)
+        return Feed(
+            labels, augment.quotas(counts, recipe.balance, too_few, total), make, None if recipe.epoch_size else seed
+        )
 
     def predict(self, model: "Model", indices: np.ndarray) -> np.ndarray:
         from common import models
@@ -152,7 +156,9 @@ class SliceExperiment(PatchExperiment):
                 mirror=variant % 2 == 1,
             )
             hu = cv2.warpAffine(hu, matrix, (size, size), borderValue=-1000)
-            lung, labels = (cv2.warpAffine(m.view(np.uint8), matrix, (size, size), flags=cv2.INTER_NEAREST) for m in (lung, labels))
+            lung, labels = (
+                cv2.warpAffine(m.view(np.uint8), matrix, (size, size), flags=cv2.INTER_NEAREST) for m in (lung, labels)
+            )
             offset, contrast = rng.normal(0, recipe.hu_jitter, 2).tolist()
             hu += offset + (hu + 1000) * contrast / 600
             return hu[..., None], lung[..., None].astype(np.float32), one_hot[labels]
@@ -175,6 +181,8 @@ class SliceExperiment(PatchExperiment):
             whole = np.zeros((*image.hu.shape, classes), np.float32)
             whole[image.lung] = WholeSlice(model)(image.hu, image.lung, image.spacing_mm)
             for at in np.flatnonzero(tissue.slice_indices[indices] == index):
-                top, left, bottom, right = np.rint(tissue.boxes[indices[at]] - np.tile(tissue.corners[index], 2)).astype(int).clip(0)
+                top, left, bottom, right = (
+                    np.rint(tissue.boxes[indices[at]] - np.tile(tissue.corners[index], 2)).astype(int).clip(0)
+                )
                 probabilities[at] = whole[top:bottom, left:right].sum(axis=(0, 1))
         return probabilities / probabilities.sum(axis=1, keepdims=True)

@@ -38,7 +38,9 @@ def database(folder: Path) -> Manifest | None:
         for (series, number), path in sorted(labels.items()):
             image = _look_up(slices, series, number) or own / f"CT-{series or 0:04}-{number:04}.dcm"
             row = {"patient": patient, "image": image, "labels": path, "lungs": _look_up(lungs, series, number) or ""}
-            rows.append({k: str(v.resolve() if isinstance(v, Path) else v) for k, v in row.items()} | {"slice": str(number)})
+            rows.append(
+                {k: str(v.resolve() if isinstance(v, Path) else v) for k, v in row.items()} | {"slice": str(number)}
+            )
     return listed(folder, rows)
 
 

@@ -19,7 +19,9 @@ from lungild.patches import rescaled
 
 RIGHT, LEFT = 1, 2
 LEAST_LUNG_MM2 = 800  # in the scan's best slice
-_LUNG_NAME = re.compile(r"((r|l|rt|lt|right|left|both|total|whole)_?)?lungs?(_?(r|l|rt|lt|right|left|both|total|mask))?")
+_LUNG_NAME = re.compile(
+    r"((r|l|rt|lt|right|left|both|total|whole)_?)?lungs?(_?(r|l|rt|lt|right|left|both|total|mask))?"
+)
 
 
 def require_hounsfield(scan: Scan, name: object) -> None:
@@ -63,10 +65,10 @@ def _connected(candidates: list[np.ndarray], gaps_mm: np.ndarray) -> list[np.nda
             gap = gaps_mm[min(index, previous)]
             near = anatomy.grown(kept[previous], min(gap / 2, 15))
             count, parts = cv2.connectedComponents(candidates[index].view(np.uint8))
-            area = np.bincount(parts.ravel(), minlength=count)
-            continues = np.bincount(parts[near], minlength=count) >= 0.25 * area
+            pixels = np.bincount(parts.ravel(), minlength=count)
+            continues = np.bincount(parts[near], minlength=count) >= 0.25 * pixels
             # A lung may also begin anew beyond an effusion or collapse, but bowel is never this large.
-            kept[index] = (continues | (area * WORKING_MM**2 > 5000))[parts] & candidates[index]
+            kept[index] = (continues | (pixels * WORKING_MM**2 > 5000))[parts] & candidates[index]
             previous = index
     return kept
 

@@ -14,7 +14,6 @@ from common.runtime import keras
 from lungild.patches import PATCH_PX, PIXEL_MM, lung_box, rescaled
 from lungild.recipes import DEFAULT_STEP, LungRecipe
 
-
 UNET_PIXEL_MM = 0.8
 PLEURA_PX = 3  # 1.2 mm: pixels this near the lung's edge are partly chest wall
 Spacing = tuple[float, float]
@@ -106,7 +105,9 @@ class DenseWindows(SlidingWindow):
         weights = ops.cast(covers[None], x.dtype)
         x = ops.reshape(x * ops.cast(usable, x.dtype), (-1, self.tile, self.tile * self.channels))
         x = ops.matmul(weights, ops.reshape(ops.matmul(weights, x), (-1, self.tile, self.channels)))
-        return models.part([hu, usable], ops.cast(ops.reshape(x, (-1, len(covers), len(covers), self.channels)), "float32"))
+        return models.part(
+            [hu, usable], ops.cast(ops.reshape(x, (-1, len(covers), len(covers), self.channels)), "float32")
+        )
 
     def windows(self, hu: np.ndarray, lung: np.ndarray, corners: np.ndarray) -> np.ndarray:
         step, tile, span = self.step, self.tile, self.span
@@ -141,7 +142,9 @@ class DenseWindows(SlidingWindow):
         probabilities = models.in_batches(self.head, features, np.arange(len(corners)), self.WINDOWS_A_BATCH)
         if counts.any() and not counts.all():  # a sliver of lung takes the nearest window that has an answer
             answered = np.flatnonzero(counts)
-            probabilities[counts == 0] = probabilities[answered[KDTree(corners[answered]).query(corners[counts == 0])[1]]]
+            probabilities[counts == 0] = probabilities[
+                answered[KDTree(corners[answered]).query(corners[counts == 0])[1]]
+            ]
         return probabilities
 
     def _usable(self, lung: np.ndarray) -> np.ndarray:

@@ -75,8 +75,12 @@ def lenet(hu: Any, recipe: LungRecipe) -> Any:
 def imagenet(hu: Any, recipe: LungRecipe) -> Any:
     """AlexNet or VGG-16 on the enlarged patch, with three windows for its colours."""
     windows = [_window(hu, window, number) for number, window in enumerate(WIDE_WINDOWS_HU, start=1)]
-    x = layers.Resizing(recipe.input_px, recipe.input_px, name="exact_scale")(layers.Concatenate(name="exact_colours")(windows))
-    x = layers.Normalization(mean=IMAGENET_MEAN, variance=[s**2 for s in IMAGENET_SPREAD], name="exact_normalisation")(x)
+    x = layers.Resizing(recipe.input_px, recipe.input_px, name="exact_scale")(
+        layers.Concatenate(name="exact_colours")(windows)
+    )
+    x = layers.Normalization(mean=IMAGENET_MEAN, variance=[s**2 for s in IMAGENET_SPREAD], name="exact_normalisation")(
+        x
+    )
     body = backbones.alexnet if recipe.network == "alexnet" else backbones.vgg16
     return body(x, backbones.fetch(recipe.weights), recipe.dropout)
 

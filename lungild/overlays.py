@@ -36,8 +36,11 @@ class Map:
         if len(present) > most:
             present = present[((np.arange(most) + 0.5) * len(present) / most).astype(int)]
         spacing = self.scan.grid.spacing_mm
-        box = lung_box(self.lungs.any(axis=0), round(20 / spacing[0]))
-        tints = [(*style.bgr(own), 45 if name == "healthy" else 130) for name, own in zip(self.classes, self.colours, strict=True)]
+        box = lung_box(self.lungs.max(axis=0), round(20 / spacing[0]))
+        tints = [
+            (*style.bgr(own), 45 if name == "healthy" else 130)
+            for name, own in zip(self.classes, self.colours, strict=True)
+        ]
         palette = np.array([(0, 0, 0, 0), *tints], np.uint8)
 
         def square_pixels(image: np.ndarray) -> np.ndarray:
@@ -86,6 +89,17 @@ def page(result: Map, name: str, quantities: pd.DataFrame) -> str:
         }
         for index, grey, tint in result.layers(MOST_PAGE_SLICES)
     ]
-    regions = [(region, own["ml"].sum(min_count=1), own["percent"].tolist()) for region, own in quantities.groupby("region", sort=False)]
+    regions = [
+        (region, own["ml"].sum(min_count=1), own["percent"].tolist())
+        for region, own in quantities.groupby("region", sort=False)
+    ]
     legend = list(zip(result.classes, result.colours, strict=True))
-    return style.render("lungild", "viewer.html.jinja", name=name, slices=slices, regions=regions, legend=legend, cautions=result.cautions)
+    return style.render(
+        "lungild",
+        "viewer.html.jinja",
+        name=name,
+        slices=slices,
+        regions=regions,
+        legend=legend,
+        cautions=result.cautions,
+    )

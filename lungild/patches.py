@@ -100,4 +100,6 @@ def lung_box(lung: np.ndarray, margin: int) -> tuple[slice, slice]:
 
 
 def to_grey(hu: np.ndarray, window: tuple[int, int] = WINDOW_HU) -> np.ndarray:
-    return np.rint((np.clip(hu, *window).astype(np.float32) - window[0]) * (255 / (window[1] - window[0]))).astype(np.uint8)
+    return np.rint((np.clip(hu, *window).astype(np.float32) - window[0]) * (255 / (window[1] - window[0]))).astype(
+        np.uint8
+    )

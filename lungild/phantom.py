@@ -22,7 +22,11 @@ def write_phantoms(out: Path, patients: int = 18, seed: int = 0, slices: int = 6
         diseases = [1 + (index + offset) % 6 for offset in (0, 1, 3)]
         scan, lungs, labels = chest(np.random.default_rng([seed, index]), diseases, slices, size)
         row = {"patient": f"seed{seed}-{name}"}
-        for column, folder, array in (("image", "scans", scan.hu), ("labels", "labels", labels), ("lungs", "lungs", lungs)):
+        for column, folder, array in (
+            ("image", "scans", scan.hu),
+            ("labels", "labels", labels),
+            ("lungs", "lungs", lungs),
+        ):
             row[column] = f"{folder}/{name}.nii.gz"
             write_volume(out / row[column], array, scan.grid)
         rows.append(row | {"synthetic": "yes"})
@@ -31,7 +35,9 @@ def write_phantoms(out: Path, patients: int = 18, seed: int = 0, slices: int = 6
     return out
 
 
-def chest(rng: np.random.Generator, diseases: list[int], slices: int = 6, size: int = 400) -> tuple[Scan, np.ndarray, np.ndarray]:
+def chest(
+    rng: np.random.Generator, diseases: list[int], slices: int = 6, size: int = 400
+) -> tuple[Scan, np.ndarray, np.ndarray]:
     """A scan, its lungs (1 right, 2 left) and its labels (1 + the index in `PATTERNS`)."""
     painter = _Painter(rng, size)
     heights = (np.arange(slices) + 0.5) / slices
@@ -75,11 +81,15 @@ class _Painter:
         girth = np.sqrt(1 - 0.75 * max(0, (height - 0.45) / 0.55) ** 2)
         cage = self.oval(0, 0, 132 * girth, 94 * girth, 2.5)
         around = np.arctan2(self.y, np.abs(self.x))
-        ribs = self.oval(0, 0, 132 * girth + 10, 94 * girth + 10, 2.5) & ~self.oval(0, 0, 132 * girth + 3, 94 * girth + 3, 2.5)
+        ribs = self.oval(0, 0, 132 * girth + 10, 94 * girth + 10, 2.5) & ~self.oval(
+            0, 0, 132 * girth + 3, 94 * girth + 3, 2.5
+        )
         hu[ribs & (np.sin(11 * around + 14 * height) > 0.35)] = 650
         heart = np.sqrt(max(0.05, 1 - ((height - 0.25) / 0.5) ** 2))
         between = (
-            self.oval(0, 0, 21, 190) | self.oval(14 * heart, -32, 56 * heart, 46 * heart) | self.oval(0, 66 * girth, 31, 40)
+            self.oval(0, 0, 21, 190)
+            | self.oval(14 * heart, -32, 56 * heart, 46 * heart)
+            | self.oval(0, 66 * girth, 31, 40)
         )
         lung = cv2.morphologyEx((cage & ~between).view(np.uint8), cv2.MORPH_OPEN, _disc(7 / self.pixel_mm)).view(bool)
         hu[self.oval(0, 62 * girth, 17, 16)] = 330
@@ -90,7 +100,12 @@ class _Painter:
         labels = lung.astype(np.uint8)
         if diseases:
             wobble = 5 * self.field(30)
-            distances = np.stack([np.sqrt((self.x - x) ** 2 + (self.y - y) ** 2 + (70 * (height - z)) ** 2) + wobble for x, y, z in centres])
+            distances = np.stack(
+                [
+                    np.sqrt((self.x - x) ** 2 + (self.y - y) ** 2 + (70 * (height - z)) ** 2) + wobble
+                    for x, y, z in centres
+                ]
+            )
             reaches = np.array([34 if PATTERNS[disease] == "consolidation" else 52 for disease in diseases])
             nearness = distances / reaches[:, None, None]
             sick = lung & (nearness.min(axis=0) < 1)
@@ -109,7 +124,9 @@ class _Painter:
             way = np.array([side * np.cos(angle), np.sin(angle)])
             start = (side * 35, 5) + way * distance
             end = start + (way + self.rng.normal(0, 0.3, 2)) * self.rng.exponential(3.5)
-            points = [tuple(np.rint(point / self.pixel_mm + self.size / 2).astype(int).tolist()) for point in (start, end)]
+            points = [
+                tuple(np.rint(point / self.pixel_mm + self.size / 2).astype(int).tolist()) for point in (start, end)
+            ]
             width = max(1, round(self.rng.uniform(0.3, 1) * (3.6 - distance / 35) / self.pixel_mm))
             cv2.line(drawn, *points, int(255 - 1.4 * distance), width, cv2.LINE_AA)
         return drawn * np.float32(4) - 1000

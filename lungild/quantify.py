@@ -13,7 +13,7 @@ from lungild.lungs import LEFT, RIGHT
 RIND_MM = 15
 LOWEST_HU, HIGHEST_HU = -1024, 3071
 # Each region as a choice along the axes (side, zone, depth) of the tallies.
-REGIONS = {
+REGIONS: dict[str, tuple[int | slice, ...]] = {
     "lung": np.s_[:, :, :],
     "right": np.s_[RIGHT - 1, :, :],
     "left": np.s_[LEFT - 1, :, :],
@@ -26,7 +26,9 @@ REGIONS = {
 ZONES = ("upper", "middle", "lower")
 
 
-def quantify(scan: Scan, lungs: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+def quantify(
+    scan: Scan, lungs: np.ndarray, labels: np.ndarray, classes: Sequence[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Rows of region, class, ml and percent; and a row of density indices per region.
 
     Zones are thirds of the lungs' height. The rind is lung within 15 mm of its edge in the slice.
@@ -70,7 +72,9 @@ def _zone_shares(scan: Scan, lungs: np.ndarray) -> Iterator[tuple[int, np.ndarra
 def _depth_mm(lungs: np.ndarray, spacing_mm: tuple[float, float]) -> np.ndarray:
     """From the edge of the pixel's own lung, so that the junction of the two counts as pleura."""
     rows, columns = lungs.shape
-    square = cv2.resize(lungs, (columns, round(rows * spacing_mm[0] / spacing_mm[1])), interpolation=cv2.INTER_NEAREST_EXACT)
+    square = cv2.resize(
+        lungs, (columns, round(rows * spacing_mm[0] / spacing_mm[1])), interpolation=cv2.INTER_NEAREST_EXACT
+    )
     depth = sum(cv2.distanceTransform((square == side).view(np.uint8), cv2.DIST_L2, 5) for side in (RIGHT, LEFT))
     return (cv2.resize(depth, (columns, rows)) - 0.5) * spacing_mm[1]
 
@@ -79,7 +83,7 @@ def _density_indices(histogram: np.ndarray) -> dict[str, float]:
     hu, share = np.arange(LOWEST_HU, HIGHEST_HU + 1), ratio(histogram, histogram.sum())
     mean = share @ hu
     spread = np.sqrt(share @ (hu - mean) ** 2)
-    standard = ratio(hu - mean, spread)
+    standard = (hu - mean) / (spread or np.nan)
     indices = {
         "mean_hu": mean,
         "sd_hu": spread,

@@ -77,7 +77,8 @@ STUDIES = {
                 {"network": "alexnet", **_LARGE}, _scored(0.7582, 0.7609, scan_seconds=136), needs_weights=True
             ),
             "vgg16-pretrained": Row(
-                {"network": "vgg16", "weights": "timm/vgg16.tv_in1k", **_LARGE}, _scored(0.7804, 0.7800, scan_seconds=160)
+                {"network": "vgg16", "weights": "timm/vgg16.tv_in1k", **_LARGE},
+                _scored(0.7804, 0.7800, scan_seconds=160),
             ),
             "proposed": Row({}, _PROPOSED | {"scan_seconds": 20}),
             "best": Row(recipe="best"),

@@ -62,7 +62,9 @@ def _mappers(model: Model) -> list["Mapper"]:
     from common import models
     from lungild import mapping
 
-    return [mapping.mapper(models.load(file, model.recipe.precision)[0], model.recipe, model.step) for file in model.files]
+    return [
+        mapping.mapper(models.load(file, model.recipe.precision)[0], model.recipe, model.step) for file in model.files
+    ]
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,10 +17,10 @@ warnings.filterwarnings("ignore", module="pydicom")
 
 
 def is_dicom(path: Path) -> bool:
-    """By content, as exports often have no suffix. Old ones have no preamble either and start at group 8."""
+    """By content, as exports often have no suffix. Some lack the preamble and start at group 2 or 8."""
     with reading(path, "image"), path.open("rb") as file:
         start = file.read(132)
-    return start[128:] == b"DICM" or (start[:2] == b"\x08\x00" and start[3:4] == b"\x00")
+    return start[128:] == b"DICM" or (start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00")
 
 
 def read_dataset(path: Path, *, pixels: bool = True) -> Dataset:
@@ -28,9 +28,7 @@ def read_dataset(path: Path, *, pixels: bool = True) -> Dataset:
         dataset = pydicom.dcmread(path, force=True, defer_size="16 KB", stop_before_pixels=not pixels)
         if "TransferSyntaxUID" not in dataset.file_meta:
             implicit = dataset.original_encoding[0]
-            dataset.file_meta.TransferSyntaxUID = (
-                uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
-            )
+            dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
         require_volume_within(path, frame_count(dataset), dataset.get("Rows") or 0, dataset.get("Columns") or 0)
     return dataset
 

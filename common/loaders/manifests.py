@@ -62,7 +62,7 @@ class Manifest:
 
         def attempt(row: Row) -> T | InputError:
             try:
-                if not row["patient"]:
+                if row.get("patient") == "":
                     raise InputError("patient is empty; every row needs one, to keep patients apart.")
                 return read(row)
             except InputError as error:
@@ -128,7 +128,8 @@ def open_manifest(
     if path := find_table(data, "manifest") if data.is_dir() else data:
         rows = read_table(path, required)
         # P01 and p01 are one patient: reading them as two would put that patient on both sides of a split.
-        rows["patient"] = rows["patient"].groupby(rows["patient"].str.casefold()).transform("first")
+        if "patient" in rows:
+            rows["patient"] = rows["patient"].groupby(rows["patient"].str.casefold()).transform("first")
         return Manifest(path, rows)
     for layout in layouts:
         if manifest := layout(data):

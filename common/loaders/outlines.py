@@ -141,7 +141,7 @@ def _from_dicom(path: Path, dataset: Dataset, scan: Scan) -> Regions:
         raise InputError(f"{path} was drawn on another scan: its frame of reference differs.")
     found = False
     for name, mask in (_from_seg if dataset.Modality == "SEG" else _from_rtstruct)(dataset, scan.grid):
-        found = found or mask.any()
+        found = found or bool(mask.any())
         yield name, mask
     if not found:
         raise InputError(f"{path} marks nothing on the scan's slices. Check that it was drawn on this scan.")

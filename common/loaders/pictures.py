@@ -1,5 +1,6 @@
 """Two-dimensional images and their masks: PNG, JPEG, TIFF, BMP and ultrasound DICOM."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -109,25 +110,28 @@ def _frame_index(path: Path, frames: int, frame: int | None) -> int:
 
 def _decode(path: Path, frame: int | None, *, indices: bool = False) -> tuple[np.ndarray, int]:
     """Grey, RGB or RGBA pixels as stored, and the EXIF orientation still to apply."""
-    with reading(path, "picture"):
+    # Opened here, as Pillow scrambles a turned TIFF that it maps from a path.
+    with reading(path, "picture"), path.open("rb") as file:
         try:
-            opened = Image.open(path, formats=FORMATS)
+            image = Image.open(file, formats=FORMATS)
         except Image.DecompressionBombError:
             raise InputError(f"{path} has more pixels than the limit. Crop it.") from None
-        with opened as image:
-            require_within(path, "pixels in one image", image.width * image.height)
-            # A camera's JPEG may carry a preview as a second frame.
-            image.seek(_frame_index(path, 1 if image.format == "MPO" else getattr(image, "n_frames", 1), frame))
-            deep_colour = image.mode in ("RGB", "RGBA") and ";16" in str(image.tile) and not image.tell()
-            image.load()
-            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-            if deep_colour and image.format != "BMP":  # Pillow keeps only the high byte of these
-                deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-                return deep[..., [2, 1, 0, 3][: deep.shape[-1]]], orientation
-            if image.mode.startswith(("I", "F")) or image.mode == "L" or (indices and image.mode in ("P", "1")):
-                pixels = np.asarray(image)
-                return pixels.astype(np.uint8 if pixels.dtype == bool else pixels.dtype.newbyteorder("=")), orientation
-            return np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")), orientation
+        require_within(path, "pixels in one image", image.width * image.height)
+        # A camera's JPEG may carry a preview as a second frame.
+        image.seek(_frame_index(path, 1 if image.format == "MPO" else getattr(image, "n_frames", 1), frame))
+        deep_colour = image.mode in ("RGB", "RGBA") and re.search(";16[BLN]", str(image.tile)) and not image.tell()
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        if deep_colour:  # Pillow keeps only the high byte of these
+            pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+            pixels = pixels[..., [2, 1, 0, 3][: pixels.shape[-1]]]
+        elif image.mode.startswith(("I", "F")) or image.mode == "L" or (indices and image.mode in ("P", "1")):
+            pixels = np.asarray(image)
+            pixels = pixels.astype(np.uint8 if pixels.dtype == bool else pixels.dtype.newbyteorder("="))
+        else:
+            pixels = np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
+    if image.format == "TIFF":  # which comes already turned
+        pixels = _turn(pixels, {6: 8, 8: 6}.get(orientation, orientation))
+    return pixels, orientation
 
 
 def _on_black(pixels: np.ndarray) -> np.ndarray:

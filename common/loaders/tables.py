@@ -39,7 +39,7 @@ def read_table(path: Path, required: Collection[str] = ()) -> pd.DataFrame:
         return len(names & set(required)), min(len(names), 2)
 
     headers = [(rows, at) for rows in readings for at in range(min(len(rows), HEADER_WITHIN_ROWS))]
-    if not headers:
+    if not any(any(rows[at]) for rows, at in headers):
         raise InputError(f"{path} is empty.")
     rows, at = max(headers, key=lambda header: fitness(header[0][header[1]]))
     require_within(path, "rows", len(rows))
@@ -54,6 +54,8 @@ def read_table(path: Path, required: Collection[str] = ()) -> pd.DataFrame:
         cells = [_clean(cell) for cell in row]
         if not any(cells) or row == rows[at]:
             continue
+        if row is rows[-1] and row[-1].endswith("\n"):
+            raise InputError(f"{path}, row {number}: a quote is never closed, and swallows the rows after it.")
         if any(cells[len(names) :]):
             raise InputError(
                 f"{path}, row {number}: more cells than the header has. Quote values that hold the separator."
@@ -94,7 +96,7 @@ def _splittings(path: Path) -> Iterator[Rows]:
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     for separator in ",;\t|":
         if separator == "," or separator in text:
-            reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+            reader = csv.reader(io.StringIO(text + "\n", newline=None), delimiter=separator, skipinitialspace=True)
             yield list(islice(reader, LIMITS["rows"] + 1))
 
 

@@ -45,7 +45,7 @@ def voxel_files(path: Path) -> list[Path]:
 
 def _read_nifti(path: Path) -> Volume:
     image = nibabel.load(path, mmap=False)
-    columns, rows, slices, *more = (*image.shape, 1, 1)
+    columns, rows, slices, *more = tuple(image.shape) + (1,) * 2
     require_volume_within(path, slices * int(np.prod(more)), rows, columns)
     layers = np.asanyarray(image.dataobj).T.reshape(-1, slices, rows, columns)
     if not (image.header["sform_code"] or image.header["qform_code"]):

@@ -119,6 +119,8 @@ def calibration(bins: pd.DataFrame, synthetic: bool) -> str:
     axes = _canvas()
     axes.plot([0, 1], [0, 1], ":", color="#999999", linewidth=1)
     axes.plot(bins["confidence"], bins["accuracy"], color=colour(0), linewidth=1)
-    axes.scatter(bins["confidence"], bins["accuracy"], 8 + 250 * bins["count"] / bins["count"].sum(), colour(0), clip_on=False)
+    axes.scatter(
+        bins["confidence"], bins["accuracy"], 8 + 250 * bins["count"] / bins["count"].sum(), colour(0), clip_on=False
+    )
     axes.set(xlabel="Probability of the predicted class", ylabel="Share correct", xlim=(0, 1.02), ylim=(0, 1.02))
     return _svg(axes, synthetic)

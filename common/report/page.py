@@ -36,7 +36,10 @@ def write_report(runs: Sequence[str | Path], out: str | Path) -> Path:
         "report.html.jinja",
         summary=_table(tables.summary({own.name: own.run for own in sections.values()}), "summary"),
         synthetic=any(run.info["synthetic"] for run in found.values()),
-        published=[(prose.PAPERS[name], tables.PUBLISHED[name]) for name in sorted({r.info["application"] for r in found.values()})],
+        published=[
+            (prose.PAPERS[name], tables.PUBLISHED[name])
+            for name in sorted({r.info["application"] for r in found.values()})
+        ],
         studies=[_study(record, sections) for record in studies],
         sections=[own.content() for own in console.track(sections.values(), "Drawing", len(sections))],
     )
@@ -46,7 +49,12 @@ def write_report(runs: Sequence[str | Path], out: str | Path) -> Path:
 
 def _table(table: pd.DataFrame, name: str, shown: int | None = None, synthetic: bool = False) -> dict[str, Any]:
     download = style.data_url("text/csv;charset=utf-8", to_csv(table.assign(Data="synthetic") if synthetic else table))
-    return {"name": name, "columns": list(table), "rows": table.astype(object)[:shown].to_numpy().tolist(), "csv": download}
+    return {
+        "name": name,
+        "columns": list(table),
+        "rows": table.astype(object)[:shown].to_numpy().tolist(),
+        "csv": download,
+    }
 
 
 def _figure(svg: str, name: str, caption: str) -> dict[str, str]:
@@ -78,7 +86,9 @@ class _Section:
         if (positive := np.isin(run.classes, run.info["positive_classes"])).any():
             band = figures.roc_band((positive[truth], probabilities[:, positive].sum(axis=1), patient))
             return {"malignancy": (band, run.metrics["auc"])} | (bands if len(run.classes) > 2 else {})
-        return {"mean of the classes": (np.mean([band for band, _ in bands.values()], axis=0), run.metrics["auc"])} | bands
+        return {
+            "mean of the classes": (np.mean([band for band, _ in bands.values()], axis=0), run.metrics["auc"])
+        } | bands
 
     def content(self) -> dict[str, Any]:
         run, synthetic = self.run, self.run.info["synthetic"]
@@ -121,12 +131,18 @@ class _Section:
                 "Confusion matrix: counts, and shares of each true class.",
             ),
             _figure(figures.roc(self.bands, synthetic), "roc", "ROC curves with 95% bands, and their AUC."),
-            _figure(figures.calibration(bins, synthetic), "calibration", "Calibration. A dot's area shows its share of the samples."),
+            _figure(
+                figures.calibration(bins, synthetic),
+                "calibration",
+                "Calibration. A dot's area shows its share of the samples.",
+            ),
         ]
         if len(run.history):
             folds = {f"fold {fold}": own for fold, own in run.history.groupby("fold", sort=False)}
             loss = figures.curves(folds, ("val_loss", "loss"), "Loss", synthetic)
-            drawn.append(_figure(loss, "loss", "Validation loss (solid) and training loss (dashed). The dot is the epoch kept."))
+            drawn.append(
+                _figure(loss, "loss", "Validation loss (solid) and training loss (dashed). The dot is the epoch kept.")
+            )
             score = figures.curves(folds, ("val_f_avg",), "Validation F_avg", synthetic)
             drawn.append(_figure(score, "validation", "Validation F_avg."))
         return drawn
@@ -135,7 +151,9 @@ class _Section:
 def _kernel_sheet(kernels: np.ndarray) -> np.ndarray:
     """Sixteen to a row; mid-grey is zero."""
     scaled = 127.5 + 127 * kernels / (np.abs(kernels).max(axis=(1, 2), keepdims=True) + 1e-12)
-    tiles = [np.pad(cv2.resize(own, (42, 42), interpolation=cv2.INTER_NEAREST), 3, constant_values=255) for own in scaled]
+    tiles = [
+        np.pad(cv2.resize(own, (42, 42), interpolation=cv2.INTER_NEAREST), 3, constant_values=255) for own in scaled
+    ]
     tiles += [np.full_like(tiles[0], 255)] * (-len(tiles) % 16)
     return np.block([tiles[start : start + 16] for start in range(0, len(tiles), 16)]).astype(np.uint8)
 
@@ -154,5 +172,11 @@ def _study(record: Path, sections: dict[Path, _Section]) -> dict[str, Any]:
         if first_folds := {name: own[own["fold"] == own["fold"].iloc[0]] for name, own in histories.items()}:
             loss = figures.curves(first_folds, ("val_loss",), "Validation cross-entropy", synthetic)
             drawn.append(_figure(loss, "convergence", "Convergence in the first fold."))
-    table = pd.DataFrame(study["rows"]).rename(columns=lambda name: name.replace("paper_", "paper’s ").replace("_", " "))
-    return study | {"table": _table(table, study["name"]), "figures": drawn, "paper": prose.PAPERS[study["application"]]}
+    table = pd.DataFrame(study["rows"]).rename(
+        columns=lambda name: name.replace("paper_", "paper’s ").replace("_", " ")
+    )
+    return study | {
+        "table": _table(table, study["name"]),
+        "figures": drawn,
+        "paper": prose.PAPERS[study["application"]],
+    }

@@ -131,13 +131,16 @@ def model_card(run: Run) -> str:
     info = run.info
     limits = [
         "Research software, not a medical device. Do not base patient care on it.",
-        "The figures hold for patients and scanners like those in the data. Use `evaluate` before trusting it on others.",
+        "The figures hold for patients and scanners like those in the data. `evaluate` tests it on others.",
         "It answers with one of its classes, also for a finding that is none of them.",
     ]
     lines = [
         f"# Model card: {info['application']}, recipe {info['recipe']['name']}{', synthetic' * info['synthetic']}",
         "\n## Data\n\n| Class | Samples | Patients |\n|---|---|---|",
-        *(f"| {text(name)} | {own['samples']} | {own['patients']} |" for name, own in info["data"]["per_class"].items()),
+        *(
+            f"| {text(name)} | {own['samples']} | {own['patients']} |"
+            for name, own in info["data"]["per_class"].items()
+        ),
         f"\n## Protocol\n\n{text(methods(run))} It ran on {text(info['device'])}, in {info['precision']}.",
         "\n## Figures\n\n| Measure | Value (95% interval) |\n|---|---|",
         *(f"| {text(name)} | {value} |" for name, value in headline(run).items()),

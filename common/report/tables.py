@@ -66,7 +66,9 @@ def subgroups(run: Run) -> pd.DataFrame:
 def patients(run: Run) -> pd.DataFrame:
     """Each patient's share of samples classified correctly, the worst first."""
     truth, probabilities, _ = metrics.unpack(run.predictions, run.classes)
-    scored = run.predictions.assign(correct=probabilities.argmax(axis=1) == truth, own=probabilities[np.arange(len(truth)), truth])
+    scored = run.predictions.assign(
+        correct=probabilities.argmax(axis=1) == truth, own=probabilities[np.arange(len(truth)), truth]
+    )
     table = scored.groupby("patient").agg(
         Samples=("correct", "size"),
         Classes=("truth", lambda names: ", ".join(sorted(set(names)))),

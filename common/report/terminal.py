@@ -16,9 +16,14 @@ if TYPE_CHECKING:
 
 def show_samples(samples: "Samples") -> None:
     known = samples.table[samples.labels >= 0]
-    print(f"{samples.name}{' (synthetic)' * samples.synthetic}: {len(known):,} samples of {known['patient'].nunique():,} patients")
+    name = samples.name + " (synthetic)" * samples.synthetic
+    print(f"{name}: {len(known):,} samples of {known['patient'].nunique():,} patients")
     counts = samples.counts.reset_index()
-    console.show(counts.assign(too_few=counts["too_few"].map({True: "too few to judge", False: ""})).rename(columns={"too_few": ""}))
+    console.show(
+        counts.assign(too_few=counts["too_few"].map({True: "too few to judge", False: ""})).rename(
+            columns={"too_few": ""}
+        )
+    )
     if len(known):
         each = known.groupby("patient").size()
         print(f"Samples per patient: {each.min()} to {each.max()}, median {each.median():g}")

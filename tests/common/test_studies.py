@@ -1,0 +1,80 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import breastus.api
+import lungild.api
+from common import training
+from common.errors import InputError
+from common.report.page import write_report
+from common.runtime import keras
+from tests.builders import sets
+
+APPLICATIONS = {"lungild": lungild.api.APPLICATION, "breastus": breastus.api.APPLICATION}
+SMALL = {"lungild": {"batch_size": 4, "input_px": 64}, "breastus": {"batch_size": 4, "input_px": 64}}
+
+
+def distinct_recipes():
+    found = {}
+    for name, application in APPLICATIONS.items():
+        for study in application.studies.values():
+            for row, recipe in study.recipes(application.recipes, "fast", SMALL[name], ()).items():
+                found.setdefault(recipe, pytest.param(name, recipe, id=f"{name}-{row}"))
+    return list(found.values())
+
+
+@pytest.mark.parametrize(("name", "recipe"), distinct_recipes())
+def test_every_row_builds_and_learns(name, recipe, lung_data, breast_data):
+    from common.recipes import changed
+
+    # Pretrained weights are loaded in other tests; here nothing is downloaded.
+    recipe = changed(recipe, {"weights": "", "batch_size": 4} | ({"input_px": 32} if recipe.network == "vgg16" else {}))
+    (experiment,) = APPLICATIONS[name].prepare(lung_data if name == "lungild" else breast_data, [recipe], None)
+    (split,) = experiment.splits(None, 0)
+    if experiment.is_baseline:
+        probabilities, chosen = experiment.baseline(split, 0)
+        assert (probabilities.argmax(axis=1) == experiment.samples.labels[split.test]).mean() > 0.7 and chosen
+        return
+    keras.backend.clear_session()
+    model = experiment.network()
+    before = model.trainable_weights[0].numpy()
+    training.compile_model(model, recipe, 10)
+    loss = model.train_on_batch(*next(experiment.feed(split, 0).batches(4, np.random.default_rng(0))))
+    assert np.isfinite(loss) and not np.array_equal(before, model.trainable_weights[0].numpy())
+
+
+def test_a_study_shares_splits_resumes_and_is_reported(command, lung_data, tmp_path):
+    line = ["study", "networks", lung_data, "--out", tmp_path, "--folds", "1", *sets({"epochs": 1, "epoch_size": 320})]
+    status, _, errors = command("lungild", *line, "--rows", "lenet,alexnet-pretrained")
+    assert status == 0 and errors.index("estimated time") < errors.index("epoch 1")
+    assert "alexnet-pretrained is not run" in errors
+    trained = (tmp_path / "lenet/model.keras").stat().st_mtime_ns
+    assert command("lungild", *line, "--rows", "lenet,proposed", "--set", "proposed.k=1")[0] == 0
+    assert (tmp_path / "lenet/model.keras").stat().st_mtime_ns == trained
+
+    table = pd.read_csv(tmp_path / "study.csv", index_col="row")
+    assert table["status"][["lenet", "proposed", "li"]].tolist() == ["synthetic", "synthetic", "not run"]
+    assert table.loc["li", "paper_f_avg"] == 0.6657 and 0 <= table.loc["lenet", "p_auc"] <= 1
+    assert table.loc["lenet", "scan_seconds"] > 0
+    assert "mean" in command("lungild", "compare", tmp_path / "lenet", tmp_path / "proposed")[1]
+    page = write_report([tmp_path], tmp_path / "report.html").read_text()
+    assert "Table V" in page and "other data" in page
+    with pytest.raises(InputError, match="Did you mean 'lenet'"):
+        lungild.api.study("networks", lung_data, tmp_path, rows=["lenett"])
+
+
+def test_the_search_has_twelve_settings_and_chooses_on_validation(breast_data, tmp_path, monkeypatch):
+    from breastus.experiment import BreastExperiment
+    from tests.conftest import SHORT_BREAST
+
+    all_twelve = BreastExperiment.candidates
+
+    def a_hopeless_and_a_sound_one(experiment):
+        from dataclasses import replace
+
+        assert len({own.recipe for own in all_twelve(experiment)}) == 12
+        return [replace(experiment, recipe=replace(experiment.recipe, learning_rate=rate)) for rate in (1e-9, 3e-3)]
+
+    monkeypatch.setattr(BreastExperiment, "candidates", a_hopeless_and_a_sound_one)
+    run = breastus.api.train(breast_data, tmp_path, settings=SHORT_BREAST | {"search": True, "epochs": 25})
+    assert run.info["splits"][0]["chosen"] == {"learning_rate": 3e-3}
