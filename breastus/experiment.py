@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from breastus.lesions import centre
 from breastus.recipes import BreastRecipe
 from common import augment, calibration
 from common.experiment import Batch, Experiment, Feed
+from common.recipes import changed
 from common.splits import Split
 
 if TYPE_CHECKING:
@@ -106,7 +108,16 @@ class BreastExperiment(Experiment[BreastRecipe]):
 
         return (seen_as(images) + seen_as(images[..., ::-1])) / 2 if self.recipe.mirror_average else seen_as(images)
 
-    def complete(self, model: "Model", split: Split) -> "Model":
+    def partners(self) -> Sequence["BreastExperiment"]:
+        own = {"weights": self.recipe.partner_weights, "learning_rate": self.recipe.partner_learning_rate}
+        return [replace(self, recipe=changed(self.recipe, own))] if self.recipe.partner_weights else []
+
+    def complete(self, trained: Sequence["Model"], split: Split) -> "Model":
+        from breastus import networks
+
+        return self._with_outline(reduce(networks.with_partner, trained), split)
+
+    def _with_outline(self, model: "Model", split: Split) -> "Model":
         """Add a logistic model of the outline's shape, fitted apart: trained jointly, the image crowds it out."""
         from sklearn.linear_model import LogisticRegression
 

@@ -12,10 +12,10 @@ PANEL_PX = 320
 
 
 def grad_cam(model: keras.Model) -> Callable[[np.ndarray, int], np.ndarray]:
-    """A function from a region and a class to its heat, at the region's size. The outline's share is not shown."""
+    """For one of `networks.branches`: a function from a region and a class to its heat, at the region's size."""
     maps = [layer for layer in model.layers if len(layer.output.shape) == 4 and "Pooling" not in type(layer).__name__]
     body = models.part(model.inputs[0], maps[-1].output)
-    head = models.part(maps[-1].output, model.get_layer("exact_logits").output)
+    head = models.part(maps[-1].output, model.output)
     slope = runtime.gradient(lambda features, contrast: keras.ops.sum(head(features) * contrast))
     classes = head.output.shape[-1]
 

@@ -49,7 +49,8 @@ def diagnose(label: str, pathology: str, own_classes: Collection[str]) -> Diagno
             return Diagnosis("", stated)
         if name in _EITHER_SIDE:
             raise InputError(f"a {label} may be benign or malignant. Say which in a pathology column.")
-        raise InputError(f"{unknown('label', label, KNOWN)} A class of your own is listed in classes.csv.")
+        words = [*HISTOLOGY, *own_classes, *(known for known in KNOWN if len(known) > 4)]  # no abbreviations
+        raise InputError(f"{unknown('label', label, words)} A class of your own is listed in classes.csv.")
     meaning = KNOWN[name]
     side = "malignant" if meaning in MALIGNANT else "benign"
     if stated and stated != side:

@@ -11,6 +11,7 @@ from common.errors import InputError
 from common.runtime import keras
 
 layers = keras.layers
+IMAGE_LOGITS = "exact_logits"
 GREY_MEAN, GREY_SPREAD = 76.5, 56.1  # typical of B-mode around a lesion
 
 
@@ -23,11 +24,30 @@ def build(recipe: BreastRecipe, classes: int) -> keras.Model:
         x = backbones.alexnet(x, backbones.fetch(recipe.weights), recipe.dropout)
     else:
         # The fourth stage holds three quarters of the weights, and added nothing on validation.
-        x = backbones.resnet(x, backbones.fetch(recipe.weights), stages=3)[-1]
+        x = backbones.resnet(x, backbones.fetch(recipe.weights), stages=3)
         x = layers.Dropout(recipe.dropout)(layers.GlobalAveragePooling2D()(x))
     start = "zeros" if recipe.weights else "glorot_uniform"  # a random head would jolt pretrained layers
-    logits = layers.Dense(classes, kernel_initializer=start, name="exact_logits")(x)
+    logits = layers.Dense(classes, kernel_initializer=start, name=IMAGE_LOGITS)(x)
     return keras.Model(image, models.probabilities(logits), name=f"breastus_{recipe.network}")
+
+
+def with_partner(model: keras.Model, partner: keras.Model) -> keras.Model:
+    """One flat model that averages the logits of both."""
+
+    def renamed(layer: Any) -> Any:
+        return type(layer).from_config(layer.get_config() | {"name": f"{layer.name}_partner"})
+
+    copy = keras.models.clone_model(models.part(partner.input, partner.output), model.input, renamed)
+    copy.set_weights(partner.get_weights())
+    both = [models.logits_of(model), copy.get_layer(f"{IMAGE_LOGITS}_partner").output]
+    logits = layers.Average(name="exact_mean_logits")(both)
+    return keras.Model(model.input, models.probabilities(logits), name=model.name)
+
+
+def branches(model: keras.Model) -> list[keras.Model]:
+    """Each network in a model, from the image to its own logits."""
+    ends = sorted(layer.name for layer in model.layers if layer.name.startswith(IMAGE_LOGITS))
+    return [models.part(model.inputs[0], model.get_layer(name).output) for name in ends]
 
 
 def hizukuri(x: Any, recipe: BreastRecipe) -> Any:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from breastus import networks
 from common import models
 from common.runtime import keras
 from common.splits import Split
@@ -15,10 +16,12 @@ MOST_TRAINING_IMAGES = 3000
 def textures(model: keras.Model) -> Any:
     """Each channel's mean, at the first map that is an eighth of the image: a symbolic tensor."""
     side = model.inputs[0].shape[1]
-    maps = [layer for layer in model.layers if layer.name.startswith(("stage", "pool", "max_pool"))]
+    maps = [
+        layer for layer in networks.branches(model)[0].layers if layer.name.startswith(("stage", "pool", "max_pool"))
+    ]
     maps = [layer for layer in maps if layer.name.startswith("stage")] or maps
     eighth = [layer for layer in maps if side / 10 <= layer.output.shape[1] <= side / 8]
-    return keras.layers.GlobalAveragePooling2D(dtype="float32")((eighth or maps)[-1].output)
+    return keras.layers.GlobalAveragePooling2D(name="exact_textures")((eighth or maps)[-1].output)
 
 
 def fit(model: keras.Model, images: np.ndarray, split: Split) -> dict[str, Any]:

@@ -56,8 +56,9 @@ class Predictor:
     @cached_property
     def _heaters(self) -> list[Any]:
         from breastus.explain import grad_cam
+        from breastus.networks import branches
 
-        return [grad_cam(model) for model, _, _ in self._members]
+        return [grad_cam(branch) for model, _, _ in self._members for branch in branches(model)]
 
     def view(self, lesion: Lesion) -> View:
         picture, size = lesion.picture, self.recipe.input_px

@@ -19,7 +19,6 @@ class BreastRecipe(Recipe):
     convolutions: Annotated[int, Field(ge=3, le=5)] = 4
     width: Positive = 1  # times the paper's filters
     dense_units: Count = 1024
-    per_class: Annotated[int, Field(ge=0)] = 0  # augmented images per class and epoch; 0 takes as many as there are
     shift: Annotated[float, Field(ge=0, le=0.15)] = 0.06  # of the region's side
     gamma: Amount = 0.35  # this and the next two bound the logarithm of a random factor
     gain: Amount = 0
@@ -28,6 +27,8 @@ class BreastRecipe(Recipe):
     mirror_average: bool = False  # predict from the image and its mirror
     coarse_labels: bool = False  # also learn histology from images known only as benign or malignant
     outline: bool = False  # add a model of the outline's shape
+    partner_weights: str = ""  # also train a second network from these, and average the two
+    partner_learning_rate: Positive = 5e-4
     search: bool = False  # choose among 12 settings inside each fold
     sensitivity: Share = 0.95  # for the stored operating point
 
@@ -59,8 +60,10 @@ BEST = replace(
     name="best",
     network="resnet",
     weights="timm/resnet18.a1_in1k",
+    partner_weights="timm/resnet18.tv_in1k",
+    input_px=128,
     margin=1.4,
-    epochs=22,
+    epochs=12,
     learning_rate=2e-3,
     dropout=0.2,
     balance=0.5,

@@ -32,7 +32,7 @@ def fetch(source: str) -> Weights:
         except Exception as error:
             raise InputError(
                 f"the weights {source} are no file here and could not be fetched from Hugging Face. "
-                "Without a network, copy their model.safetensors and --set weights=FILE."
+                "Without a network, copy their model.safetensors and --set its path in place of this name."
             ) from error
     with reading(path, "safetensors"):
         return load_file(path)
@@ -54,16 +54,15 @@ def _applied(layer: Any, x: Any, weights: Weights, name: str, parts: tuple[str, 
     return x
 
 
-def resnet(x: Any, weights: Weights, stages: int) -> list[Any]:
-    """The stem's and each stage's feature maps of ResNet-18 or -34 (He et al., 2016)."""
+def resnet(x: Any, weights: Weights, stages: int) -> Any:
+    """The first stages of ResNet-18 or -34 (He et al., 2016)."""
 
     def unit(x: Any, conv: str, norm: str, filters: int, size: int, stride: int) -> Any:
         x = _applied(layers.Conv2D(filters, size, stride, "same", use_bias=False), x, weights, conv)
         statistics = ("weight", "bias", "running_mean", "running_var")
         return _applied(layers.BatchNormalization(momentum=0.9, epsilon=1e-5), x, weights, norm, statistics)
 
-    maps = [layers.ReLU(name="stem")(unit(x, "conv1", "bn1", 64, 7, 2))]
-    x = layers.MaxPooling2D(3, 2, "same")(maps[0])
+    x = layers.MaxPooling2D(3, 2, "same")(layers.ReLU()(unit(x, "conv1", "bn1", 64, 7, 2)))
     for stage in range(1, stages + 1):
         filters = 32 << stage
         blocks = max(2, len({key.split(".")[1] for key in weights if key.startswith(f"layer{stage}.")}))
@@ -74,8 +73,7 @@ def resnet(x: Any, weights: Weights, stages: int) -> list[Any]:
             if stride == 2:
                 x = unit(x, at + "downsample.0", at + "downsample.1", filters, 1, 2)
             x = layers.ReLU(name=f"stage{stage}_block{block + 1}")(layers.Add()([x, inner]))
-        maps.append(x)
-    return maps
+    return x
 
 
 def alexnet(x: Any, weights: Weights, dropout: float) -> Any:

@@ -1,6 +1,7 @@
 """The commands that both applications have. Heavy imports wait until a command runs, so `--help` is instant."""
 
 import importlib
+import io
 import sys
 import warnings
 from pathlib import Path
@@ -158,6 +159,8 @@ def run(app: typer.Typer) -> None:
     """Exit with 2 for a user's mistake, 1 for a failing disk and 130 for Ctrl-C, each with one message."""
     if not sys.warnoptions:
         warnings.simplefilter("ignore")  # libraries' advice to programmers; PYTHONWARNINGS shows it
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except InputError as error:

@@ -2,13 +2,13 @@
 
 import json
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from common import calibration, metrics
+from common import calibration, metrics, recipes
 from common.experiment import Experiment
 from common.files import read_arrays, to_json, write_arrays
 from common.splits import Split
@@ -61,24 +61,31 @@ class Fold:
                 result = self._with_network()
         result.details["seconds"] = time.perf_counter() - started
         result.write(self.result_file)
-        for checkpoint in self.progress.glob("checkpoint-*"):
+        for checkpoint in self.progress.glob("checkpoint*"):
             checkpoint.unlink()
 
     def _with_network(self) -> FoldResult:
         from common import models
 
         split, validation_truth = self.split, self.experiment.samples.labels[self.split.validation]
-        trials = (self._train(candidate, index) for index, candidate in enumerate(self.experiment.candidates()))
+        trials = (
+            self._train(own, f"setting {number}" * (own is not self.experiment), self.seed)
+            for number, own in enumerate(self.experiment.candidates(), start=1)
+        )
         _, experiment, model, history = max(trials, key=lambda trial: trial[0])
-        model = experiment.complete(model, split)
+        partners = [
+            self._train(own, f"partner {number}", self.seed + 1000 * number)[2]
+            for number, own in enumerate(experiment.partners(), start=1)
+        ]
+        model = experiment.complete([model, *partners], split)
         temperature = 1.0
         if experiment.recipe.calibrate:
             temperature = calibration.temperature(validation_truth, experiment.predict(model, split.validation))
             model = models.with_temperature(model, temperature)
-        recipe, asked = asdict(experiment.recipe), asdict(self.experiment.recipe)
+        recipe, asked = recipes.stored(experiment.recipe), recipes.stored(self.experiment.recipe)
         about = {"classes": experiment.samples.classes, "recipe": recipe, "temperature": temperature}
         about |= experiment.about(model, split)
-        models.save(model, self.model_file, about | {"recipe": recipe | {"weights": Path(recipe["weights"]).name}})
+        models.save(model, self.model_file, about)
 
         # The test set meets the saved file, so its figures are those of the model that users get.
         saved, _ = models.load(self.model_file, experiment.recipe.precision)
@@ -87,7 +94,7 @@ class Fold:
         result.details.update(history=history, chosen=chosen, temperature=temperature)
         return result
 
-    def _train(self, experiment: Experiment[Any], index: int) -> tuple[float, Experiment[Any], "Model", Any]:
+    def _train(self, experiment: Experiment[Any], name: str, seed: int) -> tuple[float, Experiment[Any], "Model", Any]:
         from common import training
         from common.runtime import keras
 
@@ -102,17 +109,17 @@ class Fold:
                 "accuracy": float(metrics.accuracy(matrix)),
             }
 
-        keras.backend.clear_session()
-        keras.utils.set_random_seed(self.seed)
+        keras.backend.clear_session(free_memory=False)
+        keras.utils.set_random_seed(seed)
         model = experiment.network()
         history = training.train(
             model,
-            experiment.feed(self.split, self.seed),
+            experiment.feed(self.split, seed),
             validate,
             experiment.recipe,
-            seed=self.seed,
-            checkpoint=self.progress / f"checkpoint-{index}.npz",
-            label=self.label if experiment is self.experiment else f"{self.label}, setting {index + 1}",
+            seed=seed,
+            checkpoint=self.progress / f"checkpoint{name}.npz",
+            label=f"{self.label}, {name}" if name else self.label,
         )
         return next(row["val_accuracy"] for row in history if row["best"]), experiment, model, history
 

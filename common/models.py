@@ -80,7 +80,7 @@ def in_batches(
         chunk = items[start : start + size]
         batch = keras.tree.map_structure(lambda array: _filled(array, size), inputs_of(chunk))
         outputs.append(np.asarray(model.predict_on_batch(batch)[: len(chunk)], np.float32))
-    return np.concatenate(outputs)
+    return outputs[0] if len(outputs) == 1 else np.concatenate(outputs)
 
 
 def _filled(array: np.ndarray, size: int) -> np.ndarray:

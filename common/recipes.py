@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import ConfigDict, Field, ValidationError
@@ -21,7 +22,8 @@ class Recipe:
     name: str
     epochs: Count  # at most
     batch_size: Count
-    epoch_size: Annotated[int, Field(ge=0)] = 0  # samples per epoch; 0 takes what balancing gives
+    epoch_size: Annotated[int, Field(ge=0)] = 0  # augmented samples per epoch; 0 leaves it to `per_class`
+    per_class: Annotated[int, Field(ge=0)] = 0  # the same, per class on average; 0 leaves it to the data
     learning_rate: Positive = 1e-3
     schedule: Literal["constant", "one_cycle"] = "constant"
     optimizer: Literal["adam", "sgd", "adagrad"] = "adam"
@@ -59,3 +61,11 @@ def changed(recipe: R, settings: Mapping[str, Any]) -> R:
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(f"setting {fault['loc'][0]} cannot be {fault['input']!r}. {fault['msg']}.") from None
+
+
+def stored(recipe: Recipe) -> dict[str, Any]:
+    """For a run's files, which get shared: a path of this computer is cut to its last two parts."""
+    return {
+        key: "/".join(Path(value).parts[-2:]) if isinstance(value, str) and Path(value).is_absolute() else value
+        for key, value in dataclasses.asdict(recipe).items()
+    }

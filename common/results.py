@@ -3,7 +3,6 @@
 import platform
 import shutil
 from collections.abc import Sequence
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from common import metrics, runs
+from common import metrics, recipes, runs
 from common.experiment import Experiment
 from common.files import digest, read_csv, read_json, write_arrays, write_csv, write_json, write_text
 from common.folds import FoldResult
@@ -25,12 +24,9 @@ LIBRARIES = ("lungild-breastus", "numpy", "scikit-learn", "opencv-python-headles
 def describe(experiment: Experiment[Any], splits: Sequence[Split], notes: Sequence[str]) -> dict[str, Any]:
     """What `run.json` says of the recipe and the data."""
     samples = experiment.samples
-    recipe = asdict(experiment.recipe)
-    if Path(recipe["weights"]).is_absolute():  # a home folder is nobody's business
-        recipe["weights"] = Path(recipe["weights"]).name
     parts = ("train", "validation", "test")
     return {
-        "recipe": recipe,
+        "recipe": recipes.stored(experiment.recipe),
         "classes": samples.classes,
         "positive_classes": experiment.positive_classes,
         "fingerprint": digest(

@@ -21,7 +21,8 @@ class AirSpaces:
     airways: np.ndarray
     other_air: np.ndarray  # pockets of air that are no lung
     deep: np.ndarray  # well under the skin
-    midline: float
+    midline: float  # the body's middle column
+    middle_row: float
 
 
 def _px(mm: float) -> int:
@@ -66,12 +67,12 @@ def air_spaces(hu: np.ndarray) -> AirSpaces:
     solid = grown(shrunk(hu > AERATED_HU, 2.5), 2.5)  # drops the table's thin shell, sheets and leads
     pieces = list(parts(solid, 1500))
     if not pieces:
-        return AirSpaces(hu, nothing, nothing, nothing, nothing, hu.shape[1] / 2)
+        return AirSpaces(hu, nothing, nothing, nothing, nothing, hu.shape[1] / 2, len(hu) / 2)
     trunk = nothing.copy()
     for box, piece, area in pieces:
         trunk[box] |= piece & (area >= 0.25 * max(own[2] for own in pieces))
     outline = hull(trunk)
-    midline = float(np.nonzero(outline)[1].mean())
+    middle_row, midline = np.argwhere(outline).mean(axis=0)
     inside = shrunk(np.pad(outline, 1), 1)[1:-1, 1:-1]
     skin = inside & ~shrunk(inside, 1)
 
@@ -84,7 +85,7 @@ def air_spaces(hu: np.ndarray) -> AirSpaces:
         outside = touching and (area < 2000 or touching > 0.3 or np.median(hu[box][part]) < -960)
         (other if outside or _is_gas(hu[box], part) else candidates)[box] |= part
     other |= (hu < AERATED_HU) & ~inside
-    return AirSpaces(hu, candidates, airways, other, shrunk(inside, 5), midline)
+    return AirSpaces(hu, candidates, airways, other, shrunk(inside, 5), midline, middle_row)
 
 
 def _is_gas(hu: np.ndarray, part: np.ndarray) -> bool:
@@ -125,11 +126,11 @@ def sides(lung: np.ndarray, hu: np.ndarray, midline: float, pixel_mm: float) -> 
     return lung & ~left, left
 
 
-def whole_lungs(spaces: AirSpaces, aerated: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Right and left lung with their vessels, and with dense disease that lies against the ribs."""
+def whole_lungs(spaces: AirSpaces, aerated: np.ndarray, beneath: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Right and left lung with their vessels and dense disease. `beneath` is the lung of all lower slices."""
     right, left = sides(_with_faint_air(aerated, spaces), spaces.hu, spaces.midline, WORKING_MM)
-    whole_right = _with_dense_tissue(right, spaces, -1) & ~left
-    whole_left = _with_dense_tissue(left, spaces, 1) & ~whole_right
+    whole_right = _with_dense_tissue(right, spaces, beneath, -1) & ~left
+    whole_left = _with_dense_tissue(left, spaces, beneath, 1) & ~whole_right
     # A pixel at the edge is lung only if it holds a fair part of the air beside it.
     both = whole_right | whole_left
     darkest = cv2.erode(spaces.hu, np.ones((5, 5), np.uint8))
@@ -163,7 +164,7 @@ def _joined(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     return mask & np.isin(islands, np.unique(islands[seeds]))
 
 
-def _with_dense_tissue(aerated: np.ndarray, spaces: AirSpaces, outward: int) -> np.ndarray:
+def _with_dense_tissue(aerated: np.ndarray, spaces: AirSpaces, beneath: np.ndarray, outward: int) -> np.ndarray:
     """The ribs' side of a lung is convex, so a bay there is disease. Other bays are the heart and diaphragm."""
     lung = closed(aerated, 7)
     if not lung.any():
@@ -174,15 +175,17 @@ def _with_dense_tissue(aerated: np.ndarray, spaces: AirSpaces, outward: int) -> 
     filled = lung.copy()
     for box, bay, area in parts(outline & ~lung & ~rim):
         mouth = grown(bay, 1) & rim[box] & ~lung[box]
-        if mouth.sum() < 2:  # enclosed: a vessel or a mass, unless it is as large as the diaphragm's dome
-            filled[box] |= bay & (area < 1500)
+        over_lung = beneath[box][bay].mean() > 0.8  # so it is not the diaphragm's dome
+        if mouth.sum() < 2:  # enclosed: a vessel or a mass
+            filled[box] |= bay & (area < 1500 or over_lung)
             continue
         facing = -np.array([slope[0][box][mouth].mean(), slope[1][box][mouth].mean()])
         facing /= np.linalg.norm(facing) + 1e-9
         backwards, outwards = facing * (1, outward)
         # Between a front and a back recess, the liver or spleen reaches the ribs too. Little air surrounds it.
         small = area < min(LARGEST_BAY_MM2, 0.8 * lung.sum() * WORKING_MM**2)
-        if (outwards > 0.4 or backwards > 0.6) and small:
+        behind = backwards > 0.6 and np.nonzero(mouth)[0].mean() + box[0].start > spaces.middle_row
+        if (outwards > 0.4 or behind) and (small or over_lung):
             filled[box] |= bay | mouth
             filled |= (
                 _bulge(np.argwhere(mouth) + np.array([box[0].start, box[1].start]), facing, lung.shape)

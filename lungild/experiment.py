@@ -72,16 +72,16 @@ class PatchExperiment(Experiment[LungRecipe]):
         counts, too_few = np.bincount(labels, minlength=len(samples.classes)), samples.counts["too_few"].to_numpy()
         judged = counts[(counts > 0) & ~too_few]
         # The paper brings every class to what the 16 transformations make of the rarest, once.
-        total = recipe.epoch_size or augment.TRANSFORMATIONS * judged.min() * len(judged)
+        total = recipe.epoch_size or recipe.per_class * len(judged)
+        fixed_seed = None if total else seed
+        total = total or augment.TRANSFORMATIONS * judged.min() * len(judged)
 
         def make(positions: np.ndarray, variants: np.ndarray, rng: np.random.Generator) -> Batch:
             chosen = split.train[positions]
             offsets = rng.normal(0, recipe.hu_jitter, (len(chosen), 1, 1)).astype(np.float32)
             return (augment.turned(contexts[chosen], variants, PATCH_PX) + offsets)[..., None], samples.targets[chosen]
 
-        return Feed(
-            labels, augment.quotas(counts, recipe.balance, too_few, total), make, None if recipe.epoch_size else seed
-        )
+        return Feed(labels, augment.quotas(counts, recipe.balance, too_few, total), make, fixed_seed)
 
     def predict(self, model: "Model", indices: np.ndarray) -> np.ndarray:
         from common import models
@@ -169,7 +169,8 @@ class SliceExperiment(PatchExperiment):
             return (hu, lung), targets
 
         counts, too_few = np.bincount(table[:, 1], minlength=classes), samples.counts["too_few"].to_numpy()
-        return Feed(table[:, 1], augment.quotas(counts, recipe.balance, too_few, recipe.epoch_size or len(table)), make)
+        total = recipe.epoch_size or recipe.per_class * np.count_nonzero(counts) or len(table)
+        return Feed(table[:, 1], augment.quotas(counts, recipe.balance, too_few, int(total)), make)
 
     def predict(self, model: "Model", indices: np.ndarray) -> np.ndarray:
         from lungild.mapping import WholeSlice

@@ -39,11 +39,14 @@ def segment(scan: Scan) -> np.ndarray:
     with ThreadPoolExecutor(2) as pool:
         slices = list(pool.map(lambda hu: anatomy.air_spaces(rescaled(hu, spacing, WORKING_MM)), scan.hu))
         aerated = _connected([own.candidates for own in slices], scan.grid.gaps_mm)
+        beneath = np.logical_or.accumulate([np.zeros_like(aerated[0]), *aerated])
 
         def finished(index: int) -> np.ndarray:
             result = np.zeros(scan.grid.size, np.uint8)
             if aerated[index].any():
-                for value, side in zip((RIGHT, LEFT), anatomy.whole_lungs(slices[index], aerated[index]), strict=True):
+                for value, side in zip(
+                    (RIGHT, LEFT), anatomy.whole_lungs(slices[index], aerated[index], beneath[index]), strict=True
+                ):
                     result[cv2.resize(side.view(np.uint8) * np.uint8(255), scan.grid.size[::-1]) > 127] = value
             return result
 
@@ -59,17 +62,16 @@ def _connected(candidates: list[np.ndarray], gaps_mm: np.ndarray) -> list[np.nda
     start = int(np.argmax(areas))
     for box, part, area in anatomy.parts(candidates[start]):
         kept[start][box] |= part & (area >= min(500, 0.1 * areas[start]))
-    for order in (range(start + 1, len(kept)), range(start - 1, -1, -1)):
-        previous = start
-        for index in order:
-            gap = gaps_mm[min(index, previous)]
-            near = anatomy.grown(kept[previous], min(gap / 2, 15))
-            count, parts = cv2.connectedComponents(candidates[index].view(np.uint8))
-            pixels = np.bincount(parts.ravel(), minlength=count)
-            continues = np.bincount(parts[near], minlength=count) >= 0.25 * pixels
-            # A lung may also begin anew beyond an effusion or collapse, but bowel is never this large.
-            kept[index] = (continues | (pixels * WORKING_MM**2 > 5000))[parts] & candidates[index]
-            previous = index
+    steps = [(index - 1, index) for index in range(start + 1, len(kept))]
+    steps += [(index + 1, index) for index in range(start - 1, -1, -1)]
+    # Last, back into the widest slice, for its small islands.
+    for previous, index in steps + [(after, start) for before, after in steps if before == start]:
+        near = anatomy.grown(kept[previous], min(gaps_mm[min(index, previous)] / 2, 15))
+        count, parts = cv2.connectedComponents(candidates[index].view(np.uint8))
+        pixels = np.bincount(parts.ravel(), minlength=count)
+        continues = np.bincount(parts[near], minlength=count) >= 0.25 * pixels
+        # A lung may also begin anew beyond an effusion or collapse, but bowel is never this large.
+        kept[index] |= (continues | (pixels * WORKING_MM**2 > 5000))[parts] & candidates[index]
     return kept
 
 

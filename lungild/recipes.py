@@ -40,7 +40,7 @@ FAST = replace(
     PAPER,
     name="fast",
     epochs=12,
-    epoch_size=2560,
+    per_class=850,
     batch_size=32,
     schedule="one_cycle",
     weight_decay=0.01,

@@ -42,7 +42,9 @@ def breast_data(tmp_path_factory):
 def lung_run(lung_data, tmp_path_factory):
     from lungild import api
 
-    return api.train(lung_data, tmp_path_factory.mktemp("lung-run"), settings=SHORT_LUNG | {"epochs": 10})
+    return api.train(
+        lung_data, tmp_path_factory.mktemp("lung-run"), settings=SHORT_LUNG | {"epochs": 10, "epoch_size": 6400}
+    )
 
 
 @pytest.fixture(scope="session")

@@ -120,7 +120,7 @@ def _decode(path: Path, frame: int | None, *, indices: bool = False) -> tuple[np
         # A camera's JPEG may carry a preview as a second frame.
         image.seek(_frame_index(path, 1 if image.format == "MPO" else getattr(image, "n_frames", 1), frame))
         deep_colour = image.mode in ("RGB", "RGBA") and re.search(";16[BLN]", str(image.tile)) and not image.tell()
-        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        orientation: int = image.getexif().get(ExifTags.Base.Orientation) or 1
         if deep_colour:  # Pillow keeps only the high byte of these
             pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
             pixels = pixels[..., [2, 1, 0, 3][: pixels.shape[-1]]]

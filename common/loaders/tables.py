@@ -35,19 +35,19 @@ def read_table(path: Path, required: Collection[str] = ()) -> pd.DataFrame:
         readings = list(_sheets(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _splittings(path))
 
     def fitness(cells: list[str]) -> tuple[int, int]:
-        names = {canonical(cell) for cell in cells} - {""}
-        return len(names & set(required)), min(len(names), 2)
+        names = [canonical(cell) for cell in cells if cell.strip()]
+        return len(set(names) & set(required)), min(len(names), 2)
 
-    headers = [(rows, at) for rows in readings for at in range(min(len(rows), HEADER_WITHIN_ROWS))]
+    headers = [(rows, at) for at in range(HEADER_WITHIN_ROWS) for rows in readings if at < len(rows)]
     if not any(any(rows[at]) for rows, at in headers):
         raise InputError(f"{path} is empty.")
     rows, at = max(headers, key=lambda header: fitness(header[0][header[1]]))
     require_within(path, "rows", len(rows))
     names = [canonical(cell) for cell in rows[at]]
-    if missing := [name for name in required if name not in names]:
-        raise InputError(f"{path} has no column named {' or '.join(missing)}. It needs {', '.join(required)}.")
     if twice := sorted({name for name in names if name and names.count(name) > 1}):
         raise InputError(f"{path} has two columns named {twice[0]!r}. Rename or delete one.")
+    if missing := [name for name in required if name not in names]:
+        raise InputError(f"{path} has no column named {' or '.join(missing)}. It needs {', '.join(required)}.")
 
     records = {}
     for number, row in enumerate(rows[at + 1 :], start=at + 2):
@@ -89,7 +89,8 @@ def whole_number(text: str, column: str) -> int:
 
 
 def _clean(cell: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", cell).strip("\ufeff\u200b").replace("\xa0", " ").splitlines()).strip()
+    """Without what cannot be seen, which would make two patients of one."""
+    return " ".join(re.sub("[\0\ufeff\u200b\u200e\u200f]", "", unicodedata.normalize("NFC", cell)).split())
 
 
 def _splittings(path: Path) -> Iterator[Rows]:

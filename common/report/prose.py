@@ -106,19 +106,23 @@ def _training(info: dict[str, Any], network: str) -> list[str]:
     start = f", starting from the weights {recipe['weights']}," if recipe["weights"] else ""
     one_cycle = recipe["schedule"] == "one_cycle"
     parts = [
-        f"{network} ({info['parameters']:,} parameters){start} was trained with {OPTIMIZERS[recipe['optimizer']]} on "
+        f"{network}{start} was trained with {OPTIMIZERS[recipe['optimizer']]} on "
         f"{recipe['loss'].replace('_', ' ').replace('mse', 'squared error')} at a "
         f"{'one-cycle rate peaking at' if one_cycle else 'rate of'} {recipe['learning_rate']:g}, in augmented batches "
         f"of {recipe['batch_size']}, for at most {recipe['epochs']:,} epochs.",
         f"The epoch with the best validation {MEASURES.get(recipe['monitor'], 'loss')} was kept"
         f"{', from the last quarter of the cycle' * one_cycle}.",
     ]
+    if partner := recipe.get("partner_weights"):
+        rate = recipe["partner_learning_rate"]
+        parts.append(f"Its logits were averaged with those of a second one, trained from {partner} at {rate:g}.")
     if recipe.get("search"):
         parts.append("Rate, batch size, epochs and dropout were varied around these, and chosen inside each fold.")
     if coarse := info["data"]["coarsely_labelled"]:
         parts.append(f"{coarse} images known only as benign or malignant helped training, within their patient's fold.")
     if recipe.get("outline"):
         parts.append("Where a lesion had an outline, a logistic model of its shape added to the network's logits.")
+    parts.append(f"The model has {info['parameters']:,} parameters.")
     if recipe["calibrate"]:
         parts.append("Probabilities were calibrated by temperature scaling on the validation set.")
     return parts

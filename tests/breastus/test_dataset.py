@@ -70,7 +70,14 @@ def test_check_lists_every_problem_with_its_row(command, breast_data, tmp_path):
     table.loc[4, "patient"], table.loc[6, "fold"] = "", "2"
     status, output, _ = command("breastus", "check", saved(table, tmp_path))
     problems = [line for line in output.splitlines() if line.startswith("Problem")]
-    causes = ["row 2: unknown label 'cist'. Did you mean 'cyst'", "is empty", "9×9", "lies off", "patient is empty", "rows 8, 9"]
+    causes = [
+        "row 2: unknown label 'cist'. Did you mean 'cyst'",
+        "is empty",
+        "9×9",
+        "lies off",
+        "patient is empty",
+        "rows 8, 9",
+    ]
     assert status == 2
     for cause, line in zip(causes, problems, strict=True):
         assert cause in line
@@ -102,9 +109,14 @@ def test_coarse_labels_help_training_only_and_both_tasks_read(breast_data, tmp_p
     (experiment,) = api.APPLICATION.prepare(saved(table, tmp_path), [FAST], None)
     assert experiment.samples.targets[4].tolist() == [0, 0, 1, 1]
     splits = experiment.splits(3, 0)
-    assert sum(4 in own.train for own in splits) == 2 and not any(4 in np.r_[own.validation, own.test] for own in splits)
+    assert sum(4 in own.train for own in splits) == 2 and not any(
+        4 in np.r_[own.validation, own.test] for own in splits
+    )
     assert len(read_lesions(tmp_path, PAPER)[0].table) == 118
-    assert api.load(tmp_path, settings={"task": "malignancy"}).counts["samples"].to_dict() == {"benign": 60, "malignant": 60}
+    assert api.load(tmp_path, settings={"task": "malignancy"}).counts["samples"].to_dict() == {
+        "benign": 60,
+        "malignant": 60,
+    }
 
 
 def test_a_folder_per_class_says_that_it_has_no_patient_ids(breast_data, tmp_path):
@@ -115,7 +127,10 @@ def test_a_folder_per_class_says_that_it_has_no_patient_ids(breast_data, tmp_pat
         shutil.copy(row.mask, tmp_path / f"busi/{side}/{side} ({row.Index})_mask.png")
     run = api.train(tmp_path / "busi", tmp_path / "run", settings={"network": "features"})
     assert run.classes == ("benign", "malignant") and run.info["data"]["samples"] == 59
-    assert layouts.NO_PATIENT_IDS in run.metrics["notes"] and "no patient ids" in (run.folder / "model-card.md").read_text()
+    assert (
+        layouts.NO_PATIENT_IDS in run.metrics["notes"]
+        and "no patient ids" in (run.folder / "model-card.md").read_text()
+    )
 
 
 def test_evaluate_takes_new_images_and_refuses_known_ones(breast_run, breast_data, tmp_path):

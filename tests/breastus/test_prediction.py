@@ -8,7 +8,6 @@ import skimage.data
 from breastus import api
 from breastus.explain import grad_cam
 from breastus.phantom import write_phantoms
-from common import models
 from common.runtime import keras
 from lungild import patches, phantom
 from tests.builders import ct_slice, manifest_of, saved
@@ -65,7 +64,7 @@ def test_strange_inputs_get_no_answer(predictor, tmp_path):
 def test_grad_cam_points_at_the_evidence():
     image = keras.Input((16, 16, 1))
     pooled = keras.layers.GlobalAveragePooling2D()(keras.layers.Conv2D(2, 1, activation="relu")(image))
-    model = keras.Model(image, models.probabilities(keras.layers.Dense(2, name="exact_logits")(pooled)))
+    model = keras.Model(image, keras.layers.Dense(2)(pooled))
     model.set_weights([np.array([[[[1, -1]]]]), np.array([-100, 100]), np.eye(2), np.zeros(2)])  # bright, and dark
     region = np.full((16, 16), 100, np.uint8)
     region[3, 4], region[12, 9] = 200, 0

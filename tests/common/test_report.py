@@ -15,7 +15,9 @@ HOSTILE = "<script>alert(1)</script>"
 
 
 def test_the_report_is_self_contained_and_marks_phantoms(lung_run, breast_run, tmp_path):
-    page = BeautifulSoup(write_report([lung_run.folder, breast_run.folder], tmp_path / "r.html").read_text(), "html.parser")
+    page = BeautifulSoup(
+        write_report([lung_run.folder, breast_run.folder], tmp_path / "r.html").read_text(), "html.parser"
+    )
     links = [tag.get("src") or tag.get("href") for tag in page.select("[src], [href]")]
     assert all(link.startswith(("data:", "#")) for link in links)
     assert all("synthetic" in heading.text for heading in page.select("h2"))
@@ -29,7 +31,9 @@ def test_users_text_stays_text_and_names_stay_out(breast_data, tmp_path):
     table = manifest_of(breast_data)
     table["patient"] = "=" + table["patient"] + HOSTILE
     table["device"] = table["device"] + HOSTILE
-    table["label"] = table["label"].map({"invasive": "$x^$", "noninvasive": HOSTILE, "cyst": "=1+1", "fibroadenoma": "_q"})
+    table["label"] = table["label"].map(
+        {"invasive": "$x^$", "noninvasive": HOSTILE, "cyst": "=1+1", "fibroadenoma": "_q"}
+    )
     table["Patient name"], table["birth_date"] = ["Quixote", "Panza"] * 60, ["1947-09-29", "1950-01-01"] * 60
     run = api.train(saved(table, tmp_path / "data"), tmp_path / "run", settings={"network": "features"})
     page = write_report([run.folder], tmp_path / "run/report.html").read_text()
@@ -46,7 +50,9 @@ def in_browser(page, script, tmp_path):
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
     flags += " --disable-component-update --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
-    done = subprocess.run([browser, *flags.split(), *offline, (tmp_path / "probe.html").as_uri()], capture_output=True, timeout=90)
+    done = subprocess.run(
+        [browser, *flags.split(), *offline, (tmp_path / "probe.html").as_uri()], capture_output=True, timeout=90
+    )
     return BeautifulSoup(done.stdout, "html.parser").title.text
 
 

@@ -47,7 +47,7 @@ def test_a_run_that_is_killed_three_ways_ends_as_an_unbroken_one(breast_data, un
         return subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
     def epochs_done(fold):
-        checkpoint = out / f".progress/{fold}/checkpoint-0.npz"
+        checkpoint = out / f".progress/{fold}/checkpoint.npz"
         return len(json.loads(str(np.load(checkpoint)["state"]))["history"]) if checkpoint.exists() else 0
 
     process = start()

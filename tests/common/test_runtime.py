@@ -32,13 +32,17 @@ def test_alexnet_weights_in_torchvisions_naming_and_layout(tmp_path):
     layers = keras.Model(image, hidden).layers
     flat = next(index for index, layer in enumerate(layers) if isinstance(layer, keras.layers.Flatten))
     pixels = rng.random((1, 127, 127, 3), np.float32)
-    first, last, dense = map(np.asarray, keras.Model(image, [layers[i].output for i in (2, flat - 1, flat + 1)])(pixels))
+    first, last, dense = map(
+        np.asarray, keras.Model(image, [layers[i].output for i in (2, flat - 1, flat + 1)])(pixels)
+    )
 
     padded = np.pad(pixels[0].transpose(2, 0, 1), ((0, 0), (2, 2), (2, 2)))
     wanted = correlate(padded, stored["features.0.weight"][7], "valid")[0, ::4, ::4] + stored["features.0.bias"][7]
     assert np.allclose(first[0, ..., 7], wanted.clip(0), atol=1e-4)
     stretched = last[0].transpose(2, 0, 1).repeat(2, axis=1).repeat(2, axis=2).ravel()
-    assert np.allclose(dense[0], (stored["classifier.1.weight"] @ stretched + stored["classifier.1.bias"]).clip(0), atol=1e-2)
+    assert np.allclose(
+        dense[0], (stored["classifier.1.weight"] @ stretched + stored["classifier.1.bias"]).clip(0), atol=1e-2
+    )
     with pytest.raises(InputError, match=r"conv1\.weight"):
         backbones.resnet(image, stored, 1)
     with pytest.raises(InputError, match="does not exist"):

@@ -12,11 +12,17 @@ from common.samples import Samples
 
 def samples_of(patients, labels, **more):
     classes = tuple(sorted(set(map(str, labels))))
-    table = pd.DataFrame({"id": range(len(labels)), "patient": list(map(str, patients)), "truth": list(map(str, labels))})
+    table = pd.DataFrame(
+        {"id": range(len(labels)), "patient": list(map(str, patients)), "truth": list(map(str, labels))}
+    )
     return Samples("test", classes, table, np.empty(0), "", Prints.of({}), **more)
 
 
-@given(st.lists(st.tuples(st.integers(0, 25), st.integers(0, 3)), min_size=30, max_size=120), st.integers(2, 4), st.integers(0, 99))
+@given(
+    st.lists(st.tuples(st.integers(0, 25), st.integers(0, 3)), min_size=30, max_size=120),
+    st.integers(2, 4),
+    st.integers(0, 99),
+)
 def test_no_patient_crosses_and_every_sample_is_tested_once(rows, folds, seed):
     rows += [(patient, 0) for patient in range(8)]
     samples = samples_of(*zip(*rows, strict=True), group_of={"1": "0"})

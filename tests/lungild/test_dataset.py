@@ -17,12 +17,17 @@ from tests.conftest import SHORT_LUNG
 
 
 def test_the_run_folder_and_what_was_learned(lung_run):
-    assert lung_run.classes == PATTERNS and lung_run.info["synthetic"] and lung_run.metrics["f_avg"] > 0.85
+    assert lung_run.classes == PATTERNS and lung_run.info["synthetic"]
+    assert lung_run.metrics["f_avg"] > 0.85
     assert list(lung_run.predictions) == ["id", "patient", "fold", "truth", *(f"p_{name}" for name in PATTERNS)]
     assert min(lung_run.metrics["dice"].values()) > 0.7 and len(lung_run.history) == 10
     (split,) = lung_run.info["splits"]
     assert set(lung_run.predictions["patient"]) == set(split["test"])
-    assert len({*split["train"], *split["validation"], *split["test"]}) == 12 == sum(len(split[k]) for k in ("train", "validation", "test"))
+    assert (
+        len({*split["train"], *split["validation"], *split["test"]})
+        == 12
+        == sum(len(split[k]) for k in ("train", "validation", "test"))
+    )
 
 
 def test_evaluate_takes_new_patients_by_class_name_and_refuses_known_ones(lung_run, lung_data, tmp_path):
@@ -42,14 +47,22 @@ def test_check_lists_every_problem_with_its_row(command, lung_data, tmp_path):
     table.loc[4, ["image", "labels", "lungs"]] = table.loc[3, ["image", "labels", "lungs"]]
     status, output, _ = command("lungild", "check", saved(table, tmp_path, lung_data))
     assert status == 2
-    for wanted in ("row 2: image gone.nii.gz does not exist", "row 3: ", "is empty", "Leak: rows 5 and 6", "folds 2 and 1"):
+    for wanted in (
+        "row 2: image gone.nii.gz does not exist",
+        "row 3: ",
+        "is empty",
+        "Leak: rows 5 and 6",
+        "folds 2 and 1",
+    ):
         assert wanted in output
 
 
 def test_the_cache_follows_the_files_and_lungs_are_found_where_none_are_given(lung_data, tmp_path):
     table = manifest_of(lung_data)[:1]
     given = api.load(saved(table, tmp_path, lung_data)).counts["samples"]
-    assert api.load(saved(table.drop(columns="lungs"), tmp_path)).counts["samples"].tolist() == pytest.approx(given.tolist(), abs=6)
+    assert api.load(saved(table.drop(columns="lungs"), tmp_path)).counts["samples"].tolist() == pytest.approx(
+        given.tolist(), abs=6
+    )
     labels = read_scan(lung_data / "labels/phantom01.nii.gz")
     for value in (1, 2):
         write_volume(tmp_path / "labels.nii.gz", (labels.hu > 0).astype(np.uint8) * value, labels.grid)
@@ -69,7 +82,9 @@ def test_pictures_with_labelme_polygons_and_an_unknown_name(one_slice, tmp_path)
         for name, top in (("Ground-glass", 140.8), ("helthy", 179.2))
     ]
     (tmp_path / "a.json").write_text(json.dumps({"shapes": shapes}))
-    (tmp_path / "manifest.csv").write_text("patient;image;labels;spacing_mm;hu_at_0;hu_at_255\n1;a.png;a.json;1,0;-1000;200")
+    (tmp_path / "manifest.csv").write_text(
+        "patient;image;labels;spacing_mm;hu_at_0;hu_at_255\n1;a.png;a.json;1,0;-1000;200"
+    )
     (tmp_path / "classes.csv").write_text("value,name\n1,healthy\n2,ground glass")
     samples = api.load(tmp_path)
     assert samples.counts["samples"].to_dict() == {"ground_glass": 6}
@@ -85,13 +100,23 @@ def test_the_geneva_layout(one_slice, tmp_path, tree):
     for place, name in places.items():
         for number in (1, 2):
             image = hu[::-1] if number == 1 else hu
-            ct_slice(tmp_path / tree / place / name.format(number), -number, image, PixelSpacing=[1, 1], InstanceNumber=number)
-            dicom(tmp_path / "ILD_DB_lungMasks" / place / f"lung_mask/lung_mask_2_{number}.dcm", uid.CTImageStorage, lungs)
+            ct_slice(
+                tmp_path / tree / place / name.format(number),
+                -number,
+                image,
+                PixelSpacing=[1, 1],
+                InstanceNumber=number,
+            )
+            dicom(
+                tmp_path / "ILD_DB_lungMasks" / place / f"lung_mask/lung_mask_2_{number}.dcm", uid.CTImageStorage, lungs
+            )
             if "volume" in tree:
                 mask = region * np.uint8(number == 2)
                 dicom(tmp_path / tree / place / f"roi_mask/roi_mask_2_{number}.dcm", uid.CTImageStorage, mask)
         if "txt" in tree:
-            header = "Study: 1\nSeries: 2\nSpacingX: 1\nSpacingY: 1\nSpacingZ: 10\nLabel: fibrosis\nlocalisation: basal\n"
+            header = (
+                "Study: 1\nSeries: 2\nSpacingX: 1\nSpacingY: 1\nSpacingZ: 10\nLabel: fibrosis\nlocalisation: basal\n"
+            )
             polygon = "slice_number: 2\nNb_points_on_contour: 4\n64 141\n102 141\n102 166\n64 166\n"
             (tmp_path / tree / place / "rois.txt").write_text(header + polygon)
     samples = api.load(tmp_path)
@@ -145,6 +170,10 @@ def test_shuffled_labels_score_at_chance(lung_data, tmp_path):
     (experiment,) = api.APPLICATION.prepare(lung_data, [recipes.choose(api.RECIPES, "fast", SHORT_LUNG)], None)
     samples = experiment.samples
     order = np.random.default_rng(0).permutation(len(samples.table))
-    shuffled = replace(samples, table=samples.table.assign(truth=samples.table["truth"].to_numpy()[order]), targets=samples.targets[order])
+    shuffled = replace(
+        samples,
+        table=samples.table.assign(truth=samples.table["truth"].to_numpy()[order]),
+        targets=samples.targets[order],
+    )
     (run,) = crossval.fit("lungild", {tmp_path: replace(experiment, samples=shuffled)}, folds=None, seed=0)
     assert run.metrics["auc"] == pytest.approx(0.5, abs=0.06) and run.metrics["f_avg"] < 0.18

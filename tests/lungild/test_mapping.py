@@ -99,7 +99,10 @@ def test_a_cohort_goes_on_past_bad_scans_and_skips_finished_ones(command, lung_r
     assert status == 2 and "raw.nii is not in Hounsfield units" in errors and "belly.nii holds no lung" in errors
     assert pd.read_csv(out / "failures.csv")["scan"].tolist() == ["raw", "belly", "gone"]
     table = pd.read_csv(out / "quantities.csv")
-    assert list(table)[:5] == ["scan", "region", "class", "ml", "percent"] and set(table["scan"]) == {"a-scan", "b-scan"}
+    assert list(table)[:5] == ["scan", "region", "class", "ml", "percent"] and set(table["scan"]) == {
+        "a-scan",
+        "b-scan",
+    }
 
     written = (out / "a-scan/labels.nii.gz").stat().st_mtime_ns
     assert command("lungild", "map", lung_run.folder, scans[1], scans[3], "--out", out)[0] == 0

@@ -21,7 +21,9 @@ def test_the_network():
     kernel = model.get_layer("conv3").get_weights()[0].reshape(-1, 64)
     assert np.allclose(kernel.T @ kernel, 1.1**2 * np.eye(64), atol=1e-4)
     hu = np.array([-1200, -1000, -400, 200, 900], np.float32)
-    assert np.allclose(model.get_layer("exact_clip1")(model.get_layer("exact_window1")(hu)), [0, 0, 0.5, 1, 1], atol=1e-6)
+    assert np.allclose(
+        model.get_layer("exact_clip1")(model.get_layer("exact_window1")(hu)), [0, 0, 0.5, 1, 1], atol=1e-6
+    )
 
 
 def test_the_training_settings():

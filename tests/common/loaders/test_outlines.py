@@ -72,7 +72,12 @@ def test_dicom_seg_round_trip(tmp_path, scan, labels):
     write_seg(tmp_path / "seg.dcm", labels, scan, ["a", "b"])
     assert np.array_equal(painted(tmp_path / "seg.dcm", scan, {"a": 1, "b": 2}), labels)
     seg = pydicom.dcmread(tmp_path / "seg.dcm")
-    assert (seg.StudyInstanceUID, seg.PatientID, seg.PatientName, seg.PatientBirthDate) == ("1.2.3", "hospital-4711", "", "")
+    assert (seg.StudyInstanceUID, seg.PatientID, seg.PatientName, seg.PatientBirthDate) == (
+        "1.2.3",
+        "hospital-4711",
+        "",
+        "",
+    )
 
 
 def test_rtstruct_holes_repeats_and_other_scans(tmp_path, scan):

@@ -86,7 +86,11 @@ def test_a_prone_patient_is_turned_upright(tmp_path):
     for z in range(2):
         position = [15 * 0.7, 11 * 0.7, z]
         ct_slice(
-            tmp_path / f"IM{z}", z, hu[::-1, ::-1], ImageOrientationPatient=[-1, 0, 0, 0, -1, 0], ImagePositionPatient=position
+            tmp_path / f"IM{z}",
+            z,
+            hu[::-1, ::-1],
+            ImageOrientationPatient=[-1, 0, 0, 0, -1, 0],
+            ImagePositionPatient=position,
         )
     scan = read_scan(tmp_path)
     assert np.array_equal(scan.hu[0], hu)

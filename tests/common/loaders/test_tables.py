@@ -26,6 +26,7 @@ ROWS = [{"patient": "007", "label": "Müller"}, {"patient": "7", "label": "cyst"
         ("Export, March\n\n Patient ;LABEL\n007 ; Müller\n;\n\n7;cyst\n", "utf-8"),
         ("sep=;\npatient;label\n007;Müller\n7;cyst\n", "utf-8"),
         ("patient,label\n007,Müller,\n7,cyst,\n", "utf-8"),
+        ("patient,label\n007\0,\u200bMüller\n7\xa0,cyst\n", "utf-8"),
         (",patient,label\n0,007,Müller\n1,7,cyst\n", "utf-8"),
     ],
 )

@@ -1,0 +1,105 @@
+"""Training rate of both paper networks, on random data: ours, stock Keras, and tuned PyTorch if installed.
+
+Each runs in a process of its own, as the settings under test are fixed when a library is imported.
+
+    python benchmarks/training.py [lung] [breast]
+"""
+
+import importlib.util
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+SHAPES = {"lung": (128, 32, 32, 1), "breast": (128, 224, 224, 1)}
+CLASSES = {"lung": 7, "breast": 4}
+STEPS = {"lung": 20, "breast": 2}
+
+
+def batch(name):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(CLASSES[name], size=SHAPES[name][0])
+    return rng.uniform(0, 200, SHAPES[name]).astype(np.float32), np.eye(CLASSES[name], dtype=np.float32)[labels]
+
+
+def rate(name, run_steps):
+    """Samples a second, after a warm-up."""
+    run_steps(max(1, STEPS[name] // 5))
+    started = time.perf_counter()
+    run_steps(STEPS[name])
+    return STEPS[name] * SHAPES[name][0] / (time.perf_counter() - started)
+
+
+def ours(name, model_file):
+    from common import models, training
+
+    package = {"lung": "lungild", "breast": "breastus"}[name]
+    recipe = importlib.import_module(f"{package}.recipes").PAPER
+    model = importlib.import_module(f"{package}.networks").build(recipe, CLASSES[name])
+    models.save(model, Path(model_file), {})
+    training.compile_model(model, recipe, 100)
+    data = batch(name)
+    return rate(name, lambda steps: [model.train_on_batch(*data) for _ in range(steps)])
+
+
+def stock(name, model_file):
+    import keras
+
+    model = keras.saving.load_model(model_file)
+    model.compile("adam", "categorical_crossentropy")
+    data = batch(name)
+    return rate(name, lambda steps: model.fit(*(np.concatenate([own] * steps) for own in data), 128, verbose=0))
+
+
+def pytorch(name, _):
+    import torch
+    from torch import nn
+
+    layers, before = [], 1
+    if name == "lung":
+        for width in (16, 36, 64, 100, 144):
+            layers += [nn.Conv2d(before, before := width, 2), nn.LeakyReLU(0.3, inplace=True)]
+        layers += [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+    else:
+        for index, (width, size) in enumerate([(64, 7), (192, 5), (256, 3), (256, 3)]):
+            layers += [nn.Conv2d(before, before := width, size, 1 if index else 2, size // 2), nn.ReLU(inplace=True)]
+            layers += [nn.BatchNorm2d(width)] * (index < 3) + [nn.MaxPool2d(3, 2)]
+        layers, before = [*layers, nn.Flatten()], 6 * 6 * 256
+    for width in (864, 288) if name == "lung" else (1024, 1024):
+        layers += [nn.Dropout(), nn.Linear(before, before := width), nn.ReLU(inplace=True)]
+    model = nn.Sequential(*layers, nn.Linear(before, CLASSES[name])).to(memory_format=torch.channels_last)
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+    images, targets = map(torch.from_numpy, batch(name))
+
+    def run_steps(steps):
+        for _ in range(steps):
+            optimizer.zero_grad()
+            with torch.autocast("cpu", enabled=torch.ops.mkldnn._is_mkldnn_bf16_supported()):
+                loss = nn.functional.cross_entropy(model(images.permute(0, 3, 1, 2) / 200), targets)
+            loss.backward()
+            optimizer.step()
+
+    return rate(name, run_steps)
+
+
+def main(names):
+    contenders = ["ours", "stock"] + ["pytorch"] * bool(importlib.util.find_spec("torch"))
+    for name in names:
+        rates = {}
+        with tempfile.TemporaryDirectory() as scratch:
+            for contender in contenders:
+                line = [sys.executable, __file__, "--one", contender, name, f"{scratch}/model.keras"]
+                done = subprocess.run(line, capture_output=True, text=True, check=True)
+                rates[contender] = float(done.stdout)
+                print(f"{name:7}{contender:8}{rates[contender]:7.1f} samples/s", end="")
+                print(f"   ours is {rates['ours'] / rates[contender]:.2f} times this" * (contender != "ours"))
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--one"]:
+        print(globals()[sys.argv[2]](*sys.argv[3:]))
+    else:
+        main(sys.argv[1:] or SHAPES)
