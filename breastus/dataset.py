@@ -69,6 +69,7 @@ def read_lesions(data: Path, recipe: BreastRecipe, classes: tuple[str, ...] | No
 
     readings = manifest.read_each(read)
     found = {number: reading.diagnosis for number, reading in readings.items()}
+    learns_coarsely = recipe.coarse_labels and classes is None
     classes = classes or _classes(manifest, list(found.values()), recipe)
     malignant = [name for name in classes if name in labels.MALIGNANT] + sorted(
         {own.histology for own in found.values() if own.side == "malignant"} & set(classes) - set(labels.MALIGNANT)
@@ -77,7 +78,7 @@ def read_lesions(data: Path, recipe: BreastRecipe, classes: tuple[str, ...] | No
     truths = {n: own.side if classes == MALIGNANCY else own.histology for n, own in found.items()}
     coarse = [number for number, truth in truths.items() if truth not in classes]
     on_side = {"malignant": np.isin(classes, malignant), "benign": ~np.isin(classes, malignant)}
-    helpers = {n for n in coarse if recipe.coarse_labels and sided and on_side[found[n].side].any()}
+    helpers = {n for n in coarse if learns_coarsely and sided and on_side[found[n].side].any()}
     if coarse:
         use = "help training as benign or malignant, and are not tested on" if helpers else "are left out"
         manifest.notes.append(f"{len(coarse)} images have a label outside the {len(classes)} classes. They {use}.")

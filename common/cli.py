@@ -2,6 +2,8 @@
 
 import importlib
 import io
+import os
+import signal
 import sys
 import warnings
 from pathlib import Path
@@ -161,6 +163,7 @@ def run(app: typer.Typer) -> None:
         warnings.simplefilter("ignore")  # libraries' advice to programmers; PYTHONWARNINGS shows it
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    previous = signal.signal(signal.SIGINT, _stop)
     try:
         app()
     except InputError as error:
@@ -169,7 +172,12 @@ def run(app: typer.Typer) -> None:
     except OSError as error:
         print(f"Error: {error}. Mend that and run the same command again; finished work is kept.", file=sys.stderr)
         sys.exit(1)
-    except SystemExit as stop:
-        if stop.code == 130:
-            print("Stopped. The same command goes on from here.", file=sys.stderr)
-        raise
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def _stop(*_: object) -> None:
+    """Leave at once: files are safe against a kill, while unwinding through TensorFlow can abort."""
+    show_cursor = "\x1b[?25h\n" * os.isatty(2)
+    os.write(2, f"{show_cursor}Stopped. The same command goes on from here.\n".encode())
+    os._exit(130)

@@ -95,8 +95,7 @@ class Fold:
         return result
 
     def _train(self, experiment: Experiment[Any], name: str, seed: int) -> tuple[float, Experiment[Any], "Model", Any]:
-        from common import training
-        from common.runtime import keras
+        from common import runtime, training
 
         truth = experiment.samples.labels[self.split.validation]
 
@@ -109,8 +108,7 @@ class Fold:
                 "accuracy": float(metrics.accuracy(matrix)),
             }
 
-        keras.backend.clear_session(free_memory=False)
-        keras.utils.set_random_seed(seed)
+        runtime.start_afresh(seed)
         model = experiment.network()
         history = training.train(
             model,

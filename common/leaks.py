@@ -53,7 +53,7 @@ def matches(codes: np.ndarray, others: np.ndarray) -> Iterator[tuple[int, int]]:
     even, odd = halves(others)
     for start in range(0, len(codes), _BLOCK):
         own_even, own_odd = halves(codes[start : start + _BLOCK])
-        for other in range(0, len(others), _BLOCK):
+        for other in range(start if codes is others else 0, len(others), _BLOCK):
             span = slice(other, other + _BLOCK)
             alike = own_even @ even[span].T + np.abs(own_odd @ odd[span].T) > 2 * ALIKE
             for first, second in np.argwhere(alike):
@@ -68,7 +68,7 @@ def find_leaks(prints: Prints, patient_of_row: pd.Series) -> tuple[dict[str, str
     for first, second in matches(prints.codes, prints.codes):
         if linked.merge(patients[first], patients[second]):
             notes.append(
-                f"Leak: rows {prints.rows[first]} and {prints.rows[second]} show the same or nearly the same image "
-                f"under patients {patients[first]} and {patients[second]}. They are kept on one side of every split."
+                f"rows {prints.rows[first]} and {prints.rows[second]} show the same or nearly the same image "
+                f"under patients {patients[first]} and {patients[second]}"
             )
     return {patient: min(group) for group in linked.subsets() if len(group) > 1 for patient in group}, notes

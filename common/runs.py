@@ -101,7 +101,7 @@ def begin(folder: Path, info: dict[str, Any], overwrite: bool) -> None:
     if not record.exists():
         if any(not path.name.startswith(".") for path in folder.iterdir()):
             raise InputError(f"{folder} holds files and is no run folder. Choose an empty --out.")
-    elif not overwrite:
+    elif not overwrite and (is_finished(folder) or any((folder / PROGRESS).rglob("*.npz"))):
         if differences := _differences(read_json(record), info):
             state = "a finished" if is_finished(folder) else "an unfinished"
             raise InputError(

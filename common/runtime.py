@@ -6,6 +6,7 @@ Import Keras from here (`from common.runtime import keras`): the settings must p
 import ctypes
 import os
 import platform
+import random
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -114,6 +115,14 @@ def _fused_batch_norm(layer: Any, inputs: Any, training: bool | None = None, mas
     for moving, batch in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
         moving.assign(moving * layer.momentum + batch * (1 - layer.momentum))
     return outputs
+
+
+def start_afresh(seed: int) -> None:
+    """Seed the next network's initial weights and dropout."""
+    keras.backend.clear_session(free_memory=False)
+    keras.utils.set_random_seed(seed)
+    # Keras draws layers' seeds from Python's shared generator, which a Dask worker's other threads use too.
+    vars(sys.modules["keras.src.random.seed_generator"])["python_random"] = random.Random(seed)
 
 
 def gradient(score: Callable[[Any, Any], Any]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:

@@ -36,6 +36,7 @@ class Samples:
     synthetic: bool = False
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
+    leaks: tuple[str, ...] = ()
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -88,7 +89,12 @@ def gather(
     if targets is None:
         targets = table["truth"].to_numpy()[:, None] == np.array(classes, dtype=object)
     group_of, leaks = find_leaks(prints, rows["patient"])
-    notes, problems = [*manifest.notes, *leaks], list(manifest.problems)
+    notes, problems = list(manifest.notes), list(manifest.problems)
+    if leaks:
+        notes.append(
+            f"{len(group_of)} patients share the same or nearly the same image with another patient. "
+            "They are kept on one side of every split; `check` lists the rows."
+        )
     if table.empty and not problems:
         problems.append("no row gives a sample")
 
@@ -117,4 +123,5 @@ def gather(
         bool(manifest.synthetic),
         tuple(notes),
         tuple(problems),
+        tuple(leaks),
     )

@@ -1,7 +1,7 @@
 """How patches, or crops of whole slices, are fed to a network and scored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,6 +26,8 @@ SHARED_PATIENTS = "Split by patch: patients are shared between training and test
 
 def prepare(data: Path, recipes: Sequence[LungRecipe], classes: tuple[str, ...] | None) -> list[Experiment[LungRecipe]]:
     samples, tissue = read_tissue(data, classes)
+    if classes:  # a frozen model on other data, however its own was split
+        recipes = [replace(own, split="patient") for own in recipes]
     return [(SliceExperiment if own.network == "unet" else PatchExperiment)(own, samples, tissue) for own in recipes]
 
 

@@ -80,8 +80,10 @@ def read_mask(path: Path, picture: Picture | None = None) -> np.ndarray:
         painted = _on_black(pixels)
         pixels = painted if painted.any() else pixels[..., 3]
     layers = np.atleast_3d(pixels)[..., :3].astype(np.float32)
-    ground = np.median(np.concatenate([layers[0], layers[-1], layers[:, 0], layers[:, -1]]), axis=0)
-    if not layers.any(axis=-1).all() and not (ground > 250).all():
+    # The ground is black, unless another colour runs nearly all round the edge of something else.
+    edge = np.concatenate([layers[0], layers[-1], layers[:, 0], layers[:, -1]])
+    ground = np.median(edge, axis=0)
+    if (np.abs(edge - ground).max(axis=-1) <= 0.05 * ground.max()).mean() < 0.75 or (layers == ground).all():
         ground[:] = 0
     contrast = np.abs(layers - ground).max(axis=-1)
     # Many levels mean JPEG ringing or a soft brush, whose true edge is at half height.

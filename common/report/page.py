@@ -1,6 +1,6 @@
 """One self-contained HTML page for any set of runs and studies."""
 
-import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,15 +26,18 @@ def write_report(runs: Sequence[str | Path], out: str | Path) -> Path:
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is {out}; it must name an .html file.")
     found = {run.folder.resolve(): run for run in find_runs(paths)}
-    root = os.path.commonpath([folder.parent for folder in found])
+    uses = Counter(folder.name for folder in found)
     # Real data first: a phantom's figures are never the headline.
     ordered = sorted(found.items(), key=lambda own: own[1].info["synthetic"])
-    sections = {folder: _Section(folder.relative_to(root).as_posix(), run) for folder, run in ordered}
+    sections = {}
+    for folder, run in ordered:
+        in_study = (folder.parent / "study.json").exists()
+        sections[folder] = _Section("/".join(folder.parts[-2 if in_study or uses[folder.name] > 1 else -1 :]), run)
     studies = sorted({record.resolve() for path in paths for record in path.rglob("study.json")})
     page = style.render(
         "common.report",
         "report.html.jinja",
-        summary=_table(tables.summary({own.name: own.run for own in sections.values()}), "summary"),
+        summary=_table(tables.summary([(own.name, own.run) for own in sections.values()]), "summary"),
         synthetic=any(run.info["synthetic"] for run in found.values()),
         published=[
             (prose.PAPERS[name], tables.PUBLISHED[name])

@@ -20,9 +20,9 @@ def _figures(figures: dict, keys: Sequence[str]) -> dict[str, str]:
     return {MEASURES.get(key, key.upper()): stated(figures[key], figures["intervals"][key]) for key in keys}
 
 
-def summary(runs: dict[str, Run]) -> pd.DataFrame:
+def summary(runs: Sequence[tuple[str, Run]]) -> pd.DataFrame:
     rows = []
-    for name, run in runs.items():
+    for name, run in runs:
         info = run.info
         design = {"cv": f"{info['folds']} folds", "train": "hold-out", "evaluate": "other data"}[info["command"]]
         if info["recipe"].get("split") == "patch":

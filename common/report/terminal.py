@@ -33,6 +33,8 @@ def show_samples(samples: "Samples") -> None:
         print(f"Subgroups: {', '.join(samples.subgroups)}")
     for note in samples.notes:
         print(f"Note: {note}")
+    for leak in samples.leaks:
+        print(f"Leak: {leak}")
     for problem in samples.problems:
         print(f"Problem: {problem}")
 

@@ -22,7 +22,7 @@ def test_the_report_is_self_contained_and_marks_phantoms(lung_run, breast_run, t
     assert all(link.startswith(("data:", "#")) for link in links)
     assert all("synthetic" in heading.text for heading in page.select("h2"))
     downloads = [base64.b64decode(tag["href"].split(",")[1]).decode() for tag in page.select("a[download]")]
-    assert len(downloads) == 21 and all("synthetic" in text for text in downloads)
+    assert len(downloads) == 20 and all("synthetic" in text for text in downloads)
     for wanted in (f"{lung_run.metrics['f_avg']:.3f}", "in 2 folds by patient", "First-layer kernels", "device"):
         assert wanted in page.text
 

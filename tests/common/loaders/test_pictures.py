@@ -67,7 +67,6 @@ MASKS = {
     "alpha.png": np.dstack([MASK * 0] * 3 + [MASK * 255]).astype(np.uint8),
     "red.png": np.dstack([MASK * 128, MASK * 0, MASK * 0]).astype(np.uint8),
     "opaque.png": np.dstack([MASK * 255] * 3 + [MASK * 0 + 255]).astype(np.uint8),
-    "on-white.png": (~MASK).astype(np.uint8) * 255,
     "bits.tif": MASK,
 }
 
@@ -76,6 +75,14 @@ MASKS = {
 def test_masks_as_people_save_them(tmp_path, name):
     Image.fromarray(MASKS[name]).save(tmp_path / name)
     assert np.array_equal(read_mask(tmp_path / name), MASK)
+
+
+@pytest.mark.parametrize(("ground", "mark"), [(255, 0), (1, 2), (255, 255)])
+def test_a_mask_on_another_ground(tmp_path, ground, mark):
+    pixels = np.full((24, 32), ground, np.uint8)
+    pixels[5:15, 8:20] = mark
+    cv2.imwrite(tmp_path / "a.png", pixels)
+    assert np.array_equal(read_mask(tmp_path / "a.png"), pixels == mark)
 
 
 def test_a_palette_gives_its_index(tmp_path):
