@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +20,8 @@ from common.splits import Split
 if TYPE_CHECKING:
     from keras import Model
 
-OUTLINE_WEIGHT = 0.7  # under 1, as the image shows the shape too
+# Chosen on validation. Shape tells benign from malignant well, but a cyst from a fibroadenoma poorly.
+OUTLINE_WEIGHT_OF_TWO_CLASSES, OUTLINE_WEIGHT = 1.4, 0.7
 FEWEST_OUTLINES = 5  # per class
 
 
@@ -108,16 +108,11 @@ class BreastExperiment(Experiment[BreastRecipe]):
 
         return (seen_as(images) + seen_as(images[..., ::-1])) / 2 if self.recipe.mirror_average else seen_as(images)
 
-    def partners(self) -> Sequence["BreastExperiment"]:
+    def partner(self) -> "BreastExperiment | None":
         own = {"weights": self.recipe.partner_weights, "learning_rate": self.recipe.partner_learning_rate}
-        return [replace(self, recipe=changed(self.recipe, own))] if self.recipe.partner_weights else []
+        return replace(self, recipe=changed(self.recipe, own)) if self.recipe.partner_weights else None
 
-    def complete(self, trained: Sequence["Model"], split: Split) -> "Model":
-        from breastus import networks
-
-        return self._with_outline(reduce(networks.with_partner, trained), split)
-
-    def _with_outline(self, model: "Model", split: Split) -> "Model":
+    def complete(self, model: "Model", split: Split) -> "Model":
         """Add a logistic model of the outline's shape, fitted apart: trained jointly, the image crowds it out."""
         from sklearn.linear_model import LogisticRegression
 
@@ -137,8 +132,10 @@ class BreastExperiment(Experiment[BreastRecipe]):
         slopes = fitted.coef_ / spread
         own = np.c_[slopes, fitted.intercept_ - slopes @ mean].T
         kernel = np.zeros((len(own), len(counts)), np.float32)
-        kernel[:, judged] = np.c_[-own, own] / 2 if len(judged) == 2 else own
-        return networks.with_outline(model, OUTLINE_WEIGHT * kernel)
+        kernel[:, judged] = (
+            np.c_[-own, own] / 2 * OUTLINE_WEIGHT_OF_TWO_CLASSES if len(judged) == 2 else own * OUTLINE_WEIGHT
+        )
+        return networks.with_outline(model, kernel)
 
     def with_less_input(self) -> dict[str, Experiment[BreastRecipe]]:
         if not np.isfinite(self.lesions.measures).any():

@@ -17,6 +17,8 @@ def grad_cam(model: keras.Model) -> Callable[[np.ndarray, int], np.ndarray]:
     body = models.part(model.inputs[0], maps[-1].output)
     head = models.part(maps[-1].output, model.output)
     slope = runtime.gradient(lambda features, contrast: keras.ops.sum(head(features) * contrast))
+    # Every halving here centres cell i on 2i + 1, so the map is not simply stretched over the region.
+    stride = 2 ** round(np.log2(model.input.shape[1] / maps[-1].output.shape[1]))
     classes = head.output.shape[-1]
 
     def heat(region: np.ndarray, label: int) -> np.ndarray:
@@ -24,7 +26,9 @@ def grad_cam(model: keras.Model) -> Callable[[np.ndarray, int], np.ndarray]:
         # Against the other classes: what raises every logit alike explains nothing.
         contrast = np.eye(classes, dtype=np.float32)[label] - 1 / classes
         weights = np.asarray(slope(features, contrast)).mean(axis=(0, 1, 2))
-        return cv2.resize((features[0] @ weights).clip(0), region.shape[::-1], interpolation=cv2.INTER_CUBIC).clip(0)
+        matrix = np.array([[stride, 0, stride - 1], [0, stride, stride - 1]], float)
+        coarse = (features[0] @ weights).clip(0)
+        return cv2.warpAffine(coarse, matrix, region.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
 
     return heat
 

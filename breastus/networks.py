@@ -31,19 +31,6 @@ def build(recipe: BreastRecipe, classes: int) -> keras.Model:
     return keras.Model(image, models.probabilities(logits), name=f"breastus_{recipe.network}")
 
 
-def with_partner(model: keras.Model, partner: keras.Model) -> keras.Model:
-    """One flat model that averages the logits of both."""
-
-    def renamed(layer: Any) -> Any:
-        return type(layer).from_config(layer.get_config() | {"name": f"{layer.name}_partner"})
-
-    copy = keras.models.clone_model(models.part(partner.input, partner.output), model.input, renamed)
-    copy.set_weights(partner.get_weights())
-    both = [models.logits_of(model), copy.get_layer(f"{IMAGE_LOGITS}_partner").output]
-    logits = layers.Average(name="exact_mean_logits")(both)
-    return keras.Model(model.input, models.probabilities(logits), name=model.name)
-
-
 def branches(model: keras.Model) -> list[keras.Model]:
     """Each network in a model, from the image to its own logits."""
     ends = sorted(layer.name for layer in model.layers if layer.name.startswith(IMAGE_LOGITS))

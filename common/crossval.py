@@ -154,7 +154,7 @@ def estimate(experiment: Experiment[Any], folds: int | None, seed: int) -> float
     from common import training
 
     total = 0.0
-    for candidate in [*experiment.candidates(), *experiment.partners()]:
+    for candidate in filter(None, [*experiment.candidates(), experiment.partner()]):
         recipe, feed = candidate.recipe, candidate.feed(plan[0].split, seed)
         steps = feed.steps(recipe.batch_size) * min(recipe.epochs, recipe.patience + 1)
         total += steps * training.step_seconds(candidate.network(), feed, recipe) + COMPILE_SECONDS

@@ -82,13 +82,13 @@ class Experiment(ABC, Generic[R]):
     def predict(self, model: "Model", indices: np.ndarray) -> np.ndarray:
         """Probabilities (sample, class)."""
 
-    def partners(self) -> Sequence["Experiment[R]"]:
-        """Further networks to train on the same split, for an ensemble."""
-        return []
+    def partner(self) -> "Experiment[R] | None":
+        """A second network to train on the same split, from another seed, and average with the first."""
+        return None
 
-    def complete(self, trained: Sequence["Model"], split: Split) -> "Model":
-        """The model to keep, given the trained network and its partners."""
-        return trained[0]
+    def complete(self, model: "Model", split: Split) -> "Model":
+        """The model to keep, given the trained network."""
+        return model
 
     def about(self, model: "Model", split: Split) -> dict[str, Any]:
         """What to store with the model, learned from the training and validation sets."""

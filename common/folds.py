@@ -73,11 +73,9 @@ class Fold:
             for number, own in enumerate(self.experiment.candidates(), start=1)
         )
         _, experiment, model, history = max(trials, key=lambda trial: trial[0])
-        partners = [
-            self._train(own, f"partner {number}", self.seed + 1000 * number)[2]
-            for number, own in enumerate(experiment.partners(), start=1)
-        ]
-        model = experiment.complete([model, *partners], split)
+        if partner := experiment.partner():
+            model = models.averaged(model, self._train(partner, "partner", self.seed + 1000)[2])
+        model = experiment.complete(model, split)
         temperature = 1.0
         if experiment.recipe.calibrate:
             temperature = calibration.temperature(validation_truth, experiment.predict(model, split.validation))

@@ -35,6 +35,18 @@ def with_temperature(model: keras.Model, temperature: float) -> keras.Model:
     return keras.Model(model.input, probabilities(logits_of(model), temperature), name=model.name)
 
 
+def averaged(model: keras.Model, partner: keras.Model) -> keras.Model:
+    """One flat model whose logits are the mean of both's."""
+
+    def renamed(layer: Any) -> Any:
+        return type(layer).from_config(layer.get_config() | {"name": f"{layer.name}_partner"})
+
+    copy = keras.models.clone_model(part(partner.input, logits_of(partner)), model.input, renamed)
+    copy.set_weights(partner.get_weights())
+    logits = keras.layers.Average(name="exact_mean_logits")([logits_of(model), copy.output])
+    return keras.Model(model.input, probabilities(logits), name=model.name)
+
+
 def part(inputs: Any, outputs: Any) -> keras.Model:
     """A stretch of a tuned model, sharing its layers."""
     model = keras.Model(inputs, outputs)

@@ -9,6 +9,7 @@ import numpy as np
 WORKING_MM = 1.25
 AERATED_HU = -300  # above ground glass, below fat
 FAINT_AIR_HU = -200
+BONE_HU = 130
 LARGEST_BAY_MM2 = 2300
 CHEST_RADIUS_MM = 60
 Box = tuple[slice, slice]
@@ -187,11 +188,8 @@ def _with_dense_tissue(aerated: np.ndarray, spaces: AirSpaces, beneath: np.ndarr
         behind = backwards > 0.6 and np.nonzero(mouth)[0].mean() + box[0].start > spaces.middle_row
         if (outwards > 0.4 or behind) and (small or over_lung):
             filled[box] |= bay | mouth
-            filled |= (
-                _bulge(np.argwhere(mouth) + np.array([box[0].start, box[1].start]), facing, lung.shape)
-                & spaces.deep
-                & (spaces.hu < 130)
-            )
+            corner = np.array([box[0].start, box[1].start])
+            filled |= _bulge(np.argwhere(mouth) + corner, facing, lung.shape) & spaces.deep & (spaces.hu < BONE_HU)
     return filled & ~spaces.airways
 
 

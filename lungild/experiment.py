@@ -122,6 +122,9 @@ class PatchExperiment(Experiment[LungRecipe]):
 class SliceExperiment(PatchExperiment):
     """Learns from every labelled pixel, and is scored on the same patches: each gets its pixels' mean."""
 
+    def partner(self) -> "SliceExperiment | None":
+        return self if self.recipe.twin else None
+
     @cached_property
     def _working_slices(self) -> list[tuple[np.ndarray, ...]]:
         from lungild.mapping import UNET_PIXEL_MM

@@ -30,6 +30,7 @@ class LungRecipe(Recipe):
     input_px: Annotated[int, Field(ge=32, le=512)] = 224  # of AlexNet and VGG-16
     unet_width: Count = 16
     crop_px: Annotated[int, Field(ge=32, multiple_of=8)] = 96  # what the U-Net trains on
+    twin: bool = False  # average two U-Nets trained from different seeds
     # Beyond the paper.
     centred: bool = False  # inputs around 0, not from 0 to 1: training starts faster
     hu_jitter: Amount = 0  # the spread of a random offset, standing in for scanners' and breaths' differences
@@ -52,8 +53,9 @@ BEST = replace(
     FAST,
     name="best",
     network="unet",
-    epochs=12,
-    epoch_size=800,
+    twin=True,
+    epochs=8,
+    per_class=270,
     batch_size=8,
     learning_rate=3e-3,
     loss="cross_entropy_and_dice",

@@ -116,6 +116,8 @@ def _training(info: dict[str, Any], network: str) -> list[str]:
     if partner := recipe.get("partner_weights"):
         rate = recipe["partner_learning_rate"]
         parts.append(f"Its logits were averaged with those of a second one, trained from {partner} at {rate:g}.")
+    if recipe.get("twin"):
+        parts.append("Its logits were averaged with those of a second one, trained from another seed.")
     if recipe.get("search"):
         parts.append("Rate, batch size, epochs and dropout were varied around these, and chosen inside each fold.")
     if coarse := info["data"]["coarsely_labelled"]:

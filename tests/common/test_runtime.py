@@ -3,7 +3,7 @@ import pytest
 from safetensors.numpy import save_file
 from scipy.signal import correlate
 
-from common import backbones, runtime
+from common import backbones, models, runtime
 from common.errors import InputError
 from common.runtime import keras
 
@@ -15,6 +15,19 @@ def test_fused_batch_normalisation_equals_keras_own():
     runtime.tune(fused, "float32")
     for training in (True, False):
         assert np.allclose(stock(data, training=training), fused(data, training=training), atol=2e-3)
+
+
+def test_an_averaged_model_is_flat_and_averages_logits(tmp_path):
+    def linear(weight):
+        x = keras.Input((1,))
+        model = keras.Model(x, models.probabilities(keras.layers.Dense(2, use_bias=False, name="exact_logits")(x)))
+        model.set_weights([np.array([[0, weight]])])
+        return model
+
+    models.save(models.averaged(linear(1), linear(3)), tmp_path / "model.keras", {})
+    assert models.load(tmp_path / "model.keras")[0].predict_on_batch(np.ones((1, 1)))[0, 1] == pytest.approx(
+        0.8808, abs=1e-4
+    )
 
 
 def test_alexnet_weights_in_torchvisions_naming_and_layout(tmp_path):
