@@ -30,6 +30,8 @@ def predict(
     from breastus import api
     from common import console, files
 
+    if out and out.resolve() in [image.resolve() for image in images]:
+        raise InputError(f"--out is the input {out}. Choose another name.")
     boxes = [_box(text) for text in box or ()]
     table = api.predict(run, images, boxes=boxes, masks=mask or (), frame=frame, combine=combine, heatmaps=heatmaps)
     if as_json:

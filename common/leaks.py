@@ -9,55 +9,58 @@ import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
 SIDE = 24
-ALIKE = 0.9  # correlation of prints
+FINER = 5
+ALIKE, FINELY_ALIKE = 0.9, 0.55  # correlations of prints
 _BLOCK = 2048
 
 
 @dataclass(frozen=True, eq=False)
 class Prints:
-    codes: np.ndarray  # (n, SIDE²) int8
+    codes: np.ndarray  # (n, 2, SIDE, SIDE) int8
     rows: np.ndarray  # the manifest row that each came from
 
     @classmethod
     def of(cls, by_row: Mapping[int, Sequence[np.ndarray] | np.ndarray]) -> "Prints":
-        codes = np.array([code for own in by_row.values() for code in own], np.int8).reshape(-1, SIDE**2)
+        codes = np.array([code for own in by_row.values() for code in own], np.int8).reshape(-1, 2, SIDE, SIDE)
         return cls(codes, np.array([row for row, own in by_row.items() for _ in own], int))
 
 
 def image_print(image: np.ndarray) -> np.ndarray:
-    """The coarse texture of an image, which survives resizing, compression and a change of brightness.
+    """An image's coarse and fine texture, which survive resizing, compression and a change of brightness.
 
     Smooth shading is removed and strong edges are capped, because anatomy and a scanner's frame give those
     to every image alike.
     """
-    small = cv2.resize(image.astype(np.float32), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-    detail = (small - cv2.GaussianBlur(small, (0, 0), 1)).ravel()
-    present = np.abs(detail[np.abs(detail) > 0.05])
-    typical = np.median(present) if len(present) else np.inf
-    return np.rint(127 * np.tanh(detail / typical / 2)).astype(np.int8)
+    codes = []
+    for times in (1, FINER):
+        small = cv2.resize(image.astype(np.float32), (SIDE * times,) * 2, interpolation=cv2.INTER_AREA)
+        detail = (small - cv2.GaussianBlur(small, (0, 0), 1))[times // 2 :: times, times // 2 :: times]
+        present = np.abs(detail[np.abs(detail) > 0.05])
+        codes.append(np.tanh(detail / (np.median(present) if len(present) else np.inf) / 2 * times))
+    return np.rint(127 * np.array(codes)).astype(np.int8)
+
+
+def _halves(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The parts that mirroring keeps and negates. even·even + |odd·odd| is the better of both correlations."""
+    square = codes.astype(np.float32)
+    square /= np.sqrt(2) * np.linalg.norm(square, axis=(1, 2), keepdims=True).clip(1)
+    left, right = square[..., : SIDE // 2], square[..., ::-1][..., : SIDE // 2]
+    return (left + right).reshape(-1, SIDE**2 // 2), (left - right).reshape(-1, SIDE**2 // 2)
 
 
 def matches(codes: np.ndarray, others: np.ndarray) -> Iterator[tuple[int, int]]:
     """Index pairs of prints that show one image, mirrored or not."""
-
-    def unit(block: np.ndarray) -> np.ndarray:
-        block = block.astype(np.float32)
-        return block / np.linalg.norm(block, axis=1, keepdims=True).clip(1)
-
-    # Split into the parts that mirroring keeps and negates: one product then serves both cases.
-    def halves(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        square = unit(block).reshape(-1, SIDE, SIDE)
-        left, right = square[..., : SIDE // 2], square[..., ::-1][..., : SIDE // 2]
-        return (left + right).reshape(-1, SIDE**2 // 2), (left - right).reshape(-1, SIDE**2 // 2)
-
-    even, odd = halves(others)
+    even, odd = _halves(others[:, 0])
     for start in range(0, len(codes), _BLOCK):
-        own_even, own_odd = halves(codes[start : start + _BLOCK])
+        own_even, own_odd = _halves(codes[start : start + _BLOCK, 0])
         for other in range(start if codes is others else 0, len(others), _BLOCK):
             span = slice(other, other + _BLOCK)
-            alike = own_even @ even[span].T + np.abs(own_odd @ odd[span].T) > 2 * ALIKE
-            for first, second in np.argwhere(alike):
-                yield start + int(first), other + int(second)
+            coarse = own_even @ even[span].T + np.abs(own_odd @ odd[span].T)
+            for first, second in np.argwhere(coarse > ALIKE) + np.array([start, other]):
+                # Two images of one layout agree coarsely too, but not in their noise.
+                fine_even, fine_odd = _halves(np.stack([codes[first, 1], others[second, 1]]))
+                if fine_even[0] @ fine_even[1] + abs(fine_odd[0] @ fine_odd[1]) > FINELY_ALIKE:
+                    yield int(first), int(second)
 
 
 def find_leaks(prints: Prints, patient_of_row: pd.Series) -> tuple[dict[str, str], list[str]]:

@@ -18,7 +18,8 @@ from lungild.anatomy import WORKING_MM
 from lungild.patches import rescaled
 
 RIGHT, LEFT = 1, 2
-LEAST_LUNG_MM2 = 800  # in the scan's best slice
+# In the widest slice. A lone slice may show just a base; less than this in a whole scan is bowel.
+LEAST_LUNG_MM2, LEAST_LUNG_MM2_OF_ONE_SLICE = 2500, 800
 _LUNG_NAME = re.compile(
     r"((r|l|rt|lt|right|left|both|total|whole)_?)?lungs?(_?(r|l|rt|lt|right|left|both|total|mask))?"
 )
@@ -57,7 +58,7 @@ def _connected(candidates: list[np.ndarray], gaps_mm: np.ndarray) -> list[np.nda
     """Follow the lungs up and down from their widest slice. Bowel does not carry on from them."""
     areas = [own.sum() * WORKING_MM**2 for own in candidates]
     kept = [np.zeros_like(own) for own in candidates]
-    if max(areas) < LEAST_LUNG_MM2:
+    if max(areas) < (LEAST_LUNG_MM2 if len(areas) > 1 else LEAST_LUNG_MM2_OF_ONE_SLICE):
         return kept
     start = int(np.argmax(areas))
     for box, part, area in anatomy.parts(candidates[start]):

@@ -136,7 +136,7 @@ class _Painter:
         if pattern == "consolidation":
             return 15 + 20 * self.field(5) - 800 * (self.field(2.5) > 1.9)  # with air bronchograms
         if pattern == "micronodules":
-            return base + 560 * (self.field(1.5) > 1.35)
+            return base + 620 * (self.field(1.7) > 1)
         if pattern == "honeycombing":
             seeds = (self.rng.random(self.x.shape) > self.pixel_mm**2 / 38).view(np.uint8)
             _, cell = cv2.distanceTransformWithLabels(seeds, cv2.DIST_L2, 3)
@@ -145,7 +145,7 @@ class _Painter:
         if "ground_glass" in pattern:
             base += 280 + 40 * self.field(7)
         if "reticulation" in pattern:
-            base += 420 * np.exp(-((self.field(5) / 0.22) ** 2))
+            base += 400 * np.exp(-((self.field(4) / 0.3) ** 2))
         return base
 
 

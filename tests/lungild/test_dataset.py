@@ -137,7 +137,7 @@ def test_talisman_patches_of_no_known_patient_only_train(tmp_path):
     assert set(experiment.samples.table["patient"][tested]) == set("12345")
 
 
-def test_the_unet_learns_from_sparse_labels_is_scored_on_the_same_patches_and_maps(lung_data, lung_run, tmp_path):
+def test_the_unet_learns_from_sparse_labels_is_scored_on_the_same_patches_and_maps(lung_data, tmp_path):
     table = manifest_of(lung_data)
     for row, path in table["labels"].items():
         labels = read_scan(lung_data / path)
