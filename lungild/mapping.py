@@ -79,15 +79,15 @@ class DenseWindows(SlidingWindow):
     overlaps it, and the shares are added up.
     """
 
-    TILES_A_BATCH = 6
-    WINDOWS_A_BATCH = 2048
+    TILES_A_BATCH = 4
+    WINDOWS_A_BATCH = 4096
 
     def __init__(self, model: keras.Model, step: int) -> None:
         super().__init__(model, step)
         pool = model.get_layer("pool")
         self.span, self.channels = pool.input.shape[1], pool.input.shape[-1]  # 27 and 144 in the paper's network
         self.field = PATCH_PX - self.span + 1  # what one position sees
-        self.tile = step * math.ceil(48 / step)
+        self.tile = step * math.ceil(64 / step)
         self.before = (self.span - 1) // step  # windows that start before a tile and reach into it
         starts = step * np.arange(-self.before, self.tile // step)[:, None]
         covers = ((starts <= np.arange(self.tile)) & (np.arange(self.tile) < starts + self.span)).astype(np.float32)
