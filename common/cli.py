@@ -44,7 +44,7 @@ def build(name: str, summary: str, example_study: str) -> typer.Typer:
 
     @app.command(epilog=f"Example: {name} check my-data")
     def check(data: Data, task: Task = None) -> None:
-        """List what will be used, what is left out and why, and every problem."""
+        """List what is used, what is left out, and every problem."""
         from common.report import terminal
 
         samples = application().load(data, settings=_settings(None, task))

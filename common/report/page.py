@@ -172,7 +172,8 @@ def _study(record: Path, sections: dict[Path, _Section]) -> dict[str, Any]:
             bands = {name: own.bands[finding] for name, own in rows.items() if finding in own.bands}
             drawn.append(_figure(figures.roc(bands, synthetic), "roc", f"ROC curves with 95% bands: {finding}."))
         histories = {name: own.run.history for name, own in rows.items() if len(own.run.history)}
-        if first_folds := {name: own[own["fold"] == own["fold"].iloc[0]] for name, own in histories.items()}:
+        if len(histories) > 1:
+            first_folds = {name: own[own["fold"] == own["fold"].iloc[0]] for name, own in histories.items()}
             loss = figures.curves(first_folds, ("val_loss",), "Validation cross-entropy", synthetic)
             drawn.append(_figure(loss, "convergence", "Convergence in the first fold."))
     table = pd.DataFrame(study["rows"]).rename(
