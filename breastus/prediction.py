@@ -38,7 +38,7 @@ class Predictor:
 
     def __init__(self, run: str | Path) -> None:
         self.run = Run.open(run, "breastus")
-        self.recipe = BreastRecipe(**self.run.info["recipe"])
+        self.recipe = self.run.recipe(BreastRecipe)
         self._files = self.run.model_files
 
     @cached_property

@@ -64,7 +64,7 @@ class Application(Generic[R]):
     def evaluate(self, run: Location, data: Location, out: Location, *, overwrite: bool = False) -> Run:
         """Test a run's frozen model on other data. Images that it was trained on are refused."""
         trained = Run.open(run, self.name)
-        (experiment,) = self.prepare(Path(data), [self.recipe_of(trained)], trained.classes)
+        (experiment,) = self.prepare(Path(data), [trained.recipe(type(self.recipes["paper"]))], trained.classes)
         return crossval.evaluate(trained, experiment, Path(out), overwrite=overwrite)
 
     def study(
@@ -91,10 +91,6 @@ class Application(Generic[R]):
         experiments = dict(zip(chosen, self.prepare(Path(data), list(chosen.values()), None), strict=True))
         options = {"folds": folds if folds > 1 else None, "seed": seed, "overwrite": overwrite, "cluster": cluster}
         return studies.run(self.name, name, study, experiments, Path(out), options)
-
-    def recipe_of(self, run: Run) -> R:
-        """A setting that came after the run was made takes its field's default."""
-        return type(self.recipes["paper"])(**run.info["recipe"])
 
     def _experiment(self, data: Location, recipe: str, settings: Settings) -> Experiment[R]:
         return self.prepare(Path(data), [recipes.choose(self.recipes, recipe, settings)], None)[0]

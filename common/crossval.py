@@ -15,7 +15,7 @@ from common.folds import Fold, FoldResult, tested
 from common.runs import Run
 from common.splits import Split, shortfalls
 
-BASELINE_SECONDS_A_SAMPLE = 0.003
+BASELINE_SECONDS_A_SAMPLE = 0.0004
 COMPILE_SECONDS = 4
 
 
@@ -47,7 +47,7 @@ def fit(
                 "models": [f.model_file.relative_to(folder.resolve()).as_posix() for f in plan],
             }
             held.enter_context(exclusive(folder))
-            runs.begin(folder, info, overwrite)
+            runs.begin(folder, info, experiment.recipe, overwrite)
             if runs.is_finished(folder):
                 console.say(f"{folder} already holds this run. --overwrite trains it again.")
                 continue
@@ -137,7 +137,7 @@ def evaluate(run: Run, experiment: Experiment[Any], out: Path, *, overwrite: boo
         "synthetic": samples.synthetic or run.info["synthetic"],
     }
     with exclusive(out):
-        runs.begin(out, info, overwrite)
+        runs.begin(out, info, experiment.recipe, overwrite)
         if not runs.is_finished(out):
             from common import models
 

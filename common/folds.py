@@ -33,6 +33,17 @@ class FoldResult:
 
 
 @dataclass(frozen=True, eq=False)
+class _Trained:
+    experiment: Experiment[Any]
+    model: "Model"
+    history: list[dict[str, float]]
+
+    @property
+    def validation_accuracy(self) -> float:
+        return next(row["val_accuracy"] for row in self.history if row["best"])
+
+
+@dataclass(frozen=True, eq=False)
 class Fold:
     """Calling it trains, saves the model and tests. Calling it again after a kill goes on where it stopped."""
 
@@ -72,9 +83,10 @@ class Fold:
             self._train(own, f"setting {number}" * (own is not self.experiment), self.seed)
             for number, own in enumerate(self.experiment.candidates(), start=1)
         )
-        _, experiment, model, history = max(trials, key=lambda trial: trial[0])
+        kept = max(trials, key=lambda trial: trial.validation_accuracy)
+        experiment, model = kept.experiment, kept.model
         if partner := experiment.partner():
-            model = models.averaged(model, self._train(partner, "partner", self.seed + 1000)[2])
+            model = models.averaged(model, self._train(partner, "partner", self.seed + 1000).model)
         model = experiment.complete(model, split)
         temperature = 1.0
         if experiment.recipe.calibrate:
@@ -89,10 +101,11 @@ class Fold:
         saved, _ = models.load(self.model_file, experiment.recipe.precision)
         result = tested(experiment, [saved], [about], split)
         chosen = {key: value for key, value in recipe.items() if asked[key] != value}
-        result.details.update(history=history, chosen=chosen, temperature=temperature)
+        result.details.update(history=kept.history, chosen=chosen, temperature=temperature)
         return result
 
-    def _train(self, experiment: Experiment[Any], name: str, seed: int) -> tuple[float, Experiment[Any], "Model", Any]:
+    def _train(self, experiment: Experiment[Any], name: str, seed: int) -> _Trained:
+        """`name` tells apart a fold's several networks, in messages and checkpoints."""
         from common import runtime, training
 
         truth = experiment.samples.labels[self.split.validation]
@@ -117,7 +130,7 @@ class Fold:
             checkpoint=self.progress / f"checkpoint{name}.npz",
             label=f"{self.label}, {name}" if name else self.label,
         )
-        return next(row["val_accuracy"] for row in history if row["best"]), experiment, model, history
+        return _Trained(experiment, model, history)
 
 
 def tested(

@@ -63,6 +63,13 @@ def changed(recipe: R, settings: Mapping[str, Any]) -> R:
         raise InputError(f"setting {fault['loc'][0]} cannot be {fault['input']!r}. {fault['msg']}.") from None
 
 
+def defaults(recipe: Recipe) -> dict[str, Any]:
+    """What a run did about the settings that came after it was made."""
+    return {
+        field.name: field.default for field in dataclasses.fields(recipe) if field.default is not dataclasses.MISSING
+    }
+
+
 def stored(recipe: Recipe) -> dict[str, Any]:
     """For a run's files, which get shared: a path of this computer is cut to its last two parts."""
     return {

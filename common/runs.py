@@ -11,6 +11,7 @@ import pandas as pd
 
 from common.errors import InputError
 from common.files import PARTIAL, read_csv, read_json, to_json, write_json
+from common.recipes import R, Recipe, defaults
 
 FORMAT = 1
 MODEL = "model.keras"
@@ -56,6 +57,10 @@ class Run:
     def classes(self) -> tuple[str, ...]:
         return tuple(self.info["classes"])
 
+    def recipe(self, kind: type[R]) -> R:
+        """A setting that came after the run was made takes its field's default."""
+        return kind(**self.info["recipe"])
+
     @cached_property
     def predictions(self) -> pd.DataFrame:
         return read_csv(self.folder / "predictions.csv").astype({f"p_{name}": float for name in self.classes})
@@ -91,7 +96,7 @@ def find_runs(paths: list[Path]) -> list[Run]:
     return runs
 
 
-def begin(folder: Path, info: dict[str, Any], overwrite: bool) -> None:
+def begin(folder: Path, info: dict[str, Any], recipe: Recipe, overwrite: bool) -> None:
     """Make a held folder ready for the run that `info` describes, keeping the progress of that same run."""
     info = json.loads(to_json({"format": FORMAT} | info))
     record = folder / "run.json"
@@ -102,7 +107,7 @@ def begin(folder: Path, info: dict[str, Any], overwrite: bool) -> None:
         if any(not path.name.startswith(".") for path in folder.iterdir()):
             raise InputError(f"{folder} holds files and is no run folder. Choose an empty --out.")
     elif not overwrite and (is_finished(folder) or any((folder / PROGRESS).rglob("*.npz"))):
-        if differences := _differences(read_json(record), info):
+        if differences := _differences(read_json(record), info, recipe):
             state = "a finished" if is_finished(folder) else "an unfinished"
             raise InputError(
                 f"{folder} holds {state} run with other {', '.join(differences)}. "
@@ -118,9 +123,9 @@ def begin(folder: Path, info: dict[str, Any], overwrite: bool) -> None:
     write_json(record, info)
 
 
-def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+def _differences(old: dict[str, Any], new: dict[str, Any], recipe: Recipe) -> list[str]:
     words = {"fingerprint": "data", "model_fingerprint": "model"}
     found = [words.get(key, key) for key in IDENTITY if key != "recipe" and old.get(key) != new.get(key)]
-    was = old.get("recipe", {})
+    was = defaults(recipe) | old.get("recipe", {})
     settings = [f"{key} ({was.get(key)})" for key, value in new["recipe"].items() if was.get(key) != value]
     return found + ([f"recipe ({was.get('name')})"] if was.get("name") != new["recipe"]["name"] else settings)

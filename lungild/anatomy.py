@@ -30,10 +30,13 @@ def _px(mm: float) -> int:
     return max(1, round(mm / WORKING_MM))
 
 
+def disc(radius_px: float) -> np.ndarray:
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(radius_px) + 1,) * 2)
+
+
 def grown(mask: np.ndarray, mm: float) -> np.ndarray:
     if mm < 6:
-        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * _px(mm) + 1,) * 2)
-        return cv2.dilate(mask.view(np.uint8), disc).view(bool)
+        return cv2.dilate(mask.view(np.uint8), disc(_px(mm))).view(bool)
     return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 5) <= mm / WORKING_MM
 
 

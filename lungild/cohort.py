@@ -30,7 +30,7 @@ def open_model(run: Run, step: int = DEFAULT_STEP) -> Model:
     if not 1 <= step <= 32:
         raise InputError(f"--step is {step}; it must be from 1 to 32.")
     files = tuple(file.resolve() for file in run.model_files)
-    return Model(files, digest(*files), LungRecipe(**run.info["recipe"]), run.classes, run.info["synthetic"], step)
+    return Model(files, digest(*files), run.recipe(LungRecipe), run.classes, run.info["synthetic"], step)
 
 
 def map_scans(

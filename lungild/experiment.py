@@ -97,13 +97,13 @@ class PatchExperiment(Experiment[LungRecipe]):
 
         if self.recipe.split == "patch" or not (mapping.is_dense(self.recipe) or self.recipe.network == "unet"):
             return {}
-        mappers = [mapping.mapper(model, self.recipe) for model in models]
+        mapper = mapping.mapper(models, self.recipe)
         counts: dict[str, Any] = {}
         for index in self._slices_of(split.test if len(split.train) else None):
             image, patient = self.tissue.slices[index], str(self.tissue.patients[index])
             truth = image.labels[image.lung].astype(int) - 1
             if image.hu.shape != (PATCH_PX, PATCH_PX):  # a ready patch has no map
-                found = mapping.joint(mappers, image.hu, image.lung, image.spacing_mm).argmax(axis=1)
+                found = mapper(image.hu, image.lung, image.spacing_mm).argmax(axis=1)
                 matrix = metrics.confusion(truth[truth >= 0], found[truth >= 0], len(self.samples.classes))
                 counts[patient] = counts.get(patient, 0) + matrix
         return counts
@@ -185,7 +185,7 @@ class SliceExperiment(PatchExperiment):
         for index in np.unique(tissue.slice_indices[indices]):
             image = tissue.slices[index]
             whole = np.zeros((*image.hu.shape, classes), np.float32)
-            whole[image.lung] = WholeSlice(model)(image.hu, image.lung, image.spacing_mm)
+            whole[image.lung] = WholeSlice([model])(image.hu, image.lung, image.spacing_mm)
             for at in np.flatnonzero(tissue.slice_indices[indices] == index):
                 top, left, bottom, right = (
                     np.rint(tissue.boxes[indices[at]] - np.tile(tissue.corners[index], 2)).astype(int).clip(0)

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 
 from common import models
 from common.runtime import keras
+from lungild.anatomy import disc
 from lungild.patches import PATCH_PX, PIXEL_MM, lung_box, rescaled
 from lungild.recipes import DEFAULT_STEP, LungRecipe
 
@@ -22,23 +23,18 @@ Spacing = tuple[float, float]
 class Mapper(ABC):
     @abstractmethod
     def __call__(self, hu: np.ndarray, lung: np.ndarray, spacing_mm: Spacing) -> np.ndarray:
-        """Probabilities (pixel, class) in the order of `hu[lung]`."""
+        """An ensemble's mean probabilities (pixel, class), in the order of `hu[lung]`."""
 
 
-def mapper(model: keras.Model, recipe: LungRecipe, step: int = DEFAULT_STEP) -> Mapper:
+def mapper(ensemble: Sequence[keras.Model], recipe: LungRecipe, step: int = DEFAULT_STEP) -> Mapper:
     if recipe.network == "unet":
-        return WholeSlice(model)
-    return (DenseWindows if is_dense(recipe) else SlidingWindow)(model, step)
+        return WholeSlice(ensemble)
+    return (DenseWindows if is_dense(recipe) else SlidingWindow)(ensemble, step)
 
 
 def is_dense(recipe: LungRecipe) -> bool:
     """Whether windows can share their convolutions: that takes one average over an unscaled patch."""
     return (recipe.network, recipe.pooling, recipe.pooling_grid, recipe.input_scale) == ("paper", "average", 1, 1)
-
-
-def joint(mappers: Sequence[Mapper], hu: np.ndarray, lung: np.ndarray, spacing_mm: Spacing) -> np.ndarray:
-    """An ensemble's mean."""
-    return np.mean([own(hu, lung, spacing_mm) for own in mappers], axis=0)
 
 
 class SlidingWindow(Mapper):
@@ -47,12 +43,12 @@ class SlidingWindow(Mapper):
     Training patches never held chest wall, so a window must not see it: here the nearest lung stands in for it.
     """
 
-    def __init__(self, model: keras.Model, step: int) -> None:
-        self.model, self.step = model, step
+    def __init__(self, ensemble: Sequence[keras.Model], step: int) -> None:
+        self.ensemble, self.step = ensemble, step
 
     def __call__(self, hu: np.ndarray, lung: np.ndarray, spacing_mm: Spacing) -> np.ndarray:
         fine_hu, fine_lung = rescaled(hu, spacing_mm, PIXEL_MM), rescaled(lung, spacing_mm, PIXEL_MM)
-        if (inner := _inner(fine_lung, PLEURA_PX)).any():
+        if (inner := cv2.erode(fine_lung.view(np.uint8), disc(PLEURA_PX)).view(bool)).any():
             fine_lung = inner
         # Window (i, j) has its top left at step × (i, j) in the padded slice, so its centre there in the slice.
         centres = (np.argwhere(lung) + 0.5) * np.divide(fine_hu.shape, hu.shape)
@@ -66,7 +62,11 @@ class SlidingWindow(Mapper):
     def windows(self, hu: np.ndarray, lung: np.ndarray, corners: np.ndarray) -> np.ndarray:
         """Probabilities of the windows of a 0.4 mm slice whose top left `corners` are multiples of the step."""
         views = np.lib.stride_tricks.sliding_window_view(_filled_from(hu, lung), (PATCH_PX, PATCH_PX))
-        return models.in_batches(self.model, lambda own: views[own[:, 0], own[:, 1], ..., None], corners, 128)
+
+        def inputs(own: np.ndarray) -> np.ndarray:
+            return views[own[:, 0], own[:, 1], ..., None]
+
+        return np.mean([models.in_batches(model, inputs, corners, 128) for model in self.ensemble], axis=0)
 
 
 class DenseWindows(SlidingWindow):
@@ -82,17 +82,19 @@ class DenseWindows(SlidingWindow):
     TILES_A_BATCH = 4
     WINDOWS_A_BATCH = 4096
 
-    def __init__(self, model: keras.Model, step: int) -> None:
-        super().__init__(model, step)
-        pool = model.get_layer("pool")
+    def __init__(self, ensemble: Sequence[keras.Model], step: int) -> None:
+        super().__init__(ensemble, step)
+        pool = ensemble[0].get_layer("pool")
         self.span, self.channels = pool.input.shape[1], pool.input.shape[-1]  # 27 and 144 in the paper's network
         self.field = PATCH_PX - self.span + 1  # what one position sees
         self.tile = step * math.ceil(64 / step)
         self.before = (self.span - 1) // step  # windows that start before a tile and reach into it
         starts = step * np.arange(-self.before, self.tile // step)[:, None]
         covers = ((starts <= np.arange(self.tile)) & (np.arange(self.tile) < starts + self.span)).astype(np.float32)
-        self.shares = self._shares_model(model, covers)
-        self.head = models.part(model.get_layer("features").output, model.output)
+        self.members = [
+            (self._shares_model(model, covers), models.part(model.get_layer("features").output, model.output))
+            for model in ensemble
+        ]
 
     def _shares_model(self, model: keras.Model, covers: np.ndarray) -> keras.Model:
         ops, side = keras.ops, self.tile + self.field - 1
@@ -128,18 +130,22 @@ class DenseWindows(SlidingWindow):
 
         occupied = usable[: tiles[0] * tile, : tiles[1] * tile].reshape(tiles[0], tile, tiles[1], tile).any(axis=(1, 3))
         places = np.argwhere(occupied) * tile
-        sums = np.zeros((*(tiles * tile // step + self.before), self.channels), np.float32)
-        for start in range(0, len(places), self.TILES_A_BATCH):
-            batch = places[start : start + self.TILES_A_BATCH]
-            shares = models.in_batches(self.shares, inputs, batch, self.TILES_A_BATCH)
-            for (y, x), share in zip(batch // step, shares, strict=True):
-                sums[y : y + len(share), x : x + len(share)] += share
+        rows, columns = (corners // step + self.before).T
 
-        def features(own: np.ndarray) -> np.ndarray:
-            rows, columns = (corners[own] // step + self.before).T
-            return sums[rows, columns] / counts[own, None].clip(1)
+        def judged(shares_model: keras.Model, head: keras.Model) -> np.ndarray:
+            sums = np.zeros((*(tiles * tile // step + self.before), self.channels), np.float32)
+            for start in range(0, len(places), self.TILES_A_BATCH):
+                batch = places[start : start + self.TILES_A_BATCH]
+                shares = models.in_batches(shares_model, inputs, batch, self.TILES_A_BATCH)
+                for (y, x), share in zip(batch // step, shares, strict=True):
+                    sums[y : y + len(share), x : x + len(share)] += share
 
-        probabilities = models.in_batches(self.head, features, np.arange(len(corners)), self.WINDOWS_A_BATCH)
+            def features(own: np.ndarray) -> np.ndarray:
+                return sums[rows[own], columns[own]] / counts[own, None].clip(1)
+
+            return models.in_batches(head, features, np.arange(len(corners)), self.WINDOWS_A_BATCH)
+
+        probabilities = np.mean([judged(*member) for member in self.members], axis=0)
         if counts.any() and not counts.all():  # a sliver of lung takes the nearest window that has an answer
             answered = np.flatnonzero(counts)
             probabilities[counts == 0] = probabilities[
@@ -157,8 +163,8 @@ class DenseWindows(SlidingWindow):
 class WholeSlice(Mapper):
     """The U-Net: the mean of the slice as it is and turned by 180°."""
 
-    def __init__(self, model: keras.Model) -> None:
-        self.model = model
+    def __init__(self, ensemble: Sequence[keras.Model]) -> None:
+        self.ensemble = ensemble
 
     def __call__(self, hu: np.ndarray, lung: np.ndarray, spacing_mm: Spacing) -> np.ndarray:
         box = lung_box(lung, round(16 / spacing_mm[0]))
@@ -167,14 +173,10 @@ class WholeSlice(Mapper):
         rows, columns = own_hu.shape
         pad = (0, -rows % 64), (0, -columns % 64)  # few shapes, so few compilations
         views = [np.pad(own_hu, pad, constant_values=-1000), np.pad(own_lung, pad).astype(np.float32)]
-        upright, turned = self.model.predict_on_batch(tuple(np.stack([v, v[::-1, ::-1]])[..., None] for v in views))
+        batch = tuple(np.stack([view, view[::-1, ::-1]])[..., None] for view in views)
+        upright, turned = np.mean([model.predict_on_batch(batch) for model in self.ensemble], axis=0)
         mean = (upright + turned[::-1, ::-1])[:rows, :columns] / 2
         return cv2.resize(mean, hu.shape[::-1])[lung]
-
-
-def _inner(lung: np.ndarray, depth: int) -> np.ndarray:
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * depth + 1,) * 2)
-    return cv2.erode(lung.view(np.uint8), disc).view(bool)
 
 
 def _filled_from(hu: np.ndarray, known: np.ndarray) -> np.ndarray:

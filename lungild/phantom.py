@@ -9,6 +9,7 @@ import pandas as pd
 from common.files import write_csv
 from common.geometry import Grid, Scan, to_hu
 from common.loaders.volumes import write_volume
+from lungild.anatomy import disc
 from lungild.patches import PATTERNS
 
 FIELD_MM = 340
@@ -91,7 +92,7 @@ class _Painter:
             | self.oval(14 * heart, -32, 56 * heart, 46 * heart)
             | self.oval(0, 66 * girth, 31, 40)
         )
-        lung = cv2.morphologyEx((cage & ~between).view(np.uint8), cv2.MORPH_OPEN, _disc(7 / self.pixel_mm)).view(bool)
+        lung = cv2.morphologyEx((cage & ~between).view(np.uint8), cv2.MORPH_OPEN, disc(7 / self.pixel_mm)).view(bool)
         hu[self.oval(0, 62 * girth, 17, 16)] = 330
         hu[self.oval(0, 62 * girth + 27, 4, 11)] = 600
         if height > 0.55:
@@ -140,14 +141,10 @@ class _Painter:
         if pattern == "honeycombing":
             seeds = (self.rng.random(self.x.shape) > self.pixel_mm**2 / 38).view(np.uint8)
             _, cell = cv2.distanceTransformWithLabels(seeds, cv2.DIST_L2, 3)
-            walls = cv2.morphologyEx(cell.astype(np.float32), cv2.MORPH_GRADIENT, _disc(1)) > 0
+            walls = cv2.morphologyEx(cell.astype(np.float32), cv2.MORPH_GRADIENT, disc(1)) > 0
             return np.where(walls, -260 + 70 * self.field(4), -970)
         if "ground_glass" in pattern:
             base += 280 + 40 * self.field(7)
         if "reticulation" in pattern:
             base += 400 * np.exp(-((self.field(4) / 0.3) ** 2))
         return base
-
-
-def _disc(radius_px: float) -> np.ndarray:
-    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(radius_px) + 1,) * 2)

@@ -16,8 +16,8 @@ def scan_seconds(run: Run) -> float:
     from common import models
     from lungild import mapping
 
-    recipe = LungRecipe(**run.info["recipe"])
-    mapper = mapping.mapper(models.load(run.model_files[0], recipe.precision)[0], recipe, step=1)
+    recipe = run.recipe(LungRecipe)
+    mapper = mapping.mapper([models.load(run.model_files[0], recipe.precision)[0]], recipe, step=1)
     side = PATCH_PX if type(mapper) is mapping.SlidingWindow else 384
     hu = np.random.default_rng(0).normal(-800, 100, (side, side)).astype(np.int16)
     lung = np.ones(hu.shape, bool)

@@ -40,14 +40,12 @@ class Model:
 
     def label(self, scan: Scan, lungs: np.ndarray, keep_probabilities: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Labels from 1 on the scan's grid; and, if kept, probabilities (lung voxel, class) from 0 to 255."""
-        from lungild import mapping
-
-        mappers, labels = _mappers(self), np.zeros(lungs.shape, np.uint8)
+        mapper, labels = _mapper(self), np.zeros(lungs.shape, np.uint8)
         present = np.flatnonzero(lungs.any(axis=(1, 2)))
 
         def one(index: int) -> np.ndarray:
             inside = lungs[index] > 0
-            probabilities = mapping.joint(mappers, scan.hu[index], inside, scan.grid.spacing_mm)
+            probabilities = mapper(scan.hu[index], inside, scan.grid.spacing_mm)
             labels[index][inside] = probabilities.argmax(axis=1) + 1
             return np.rint(probabilities[: None if keep_probabilities else 0] * 255).astype(np.uint8)
 
@@ -58,13 +56,12 @@ class Model:
 
 
 @lru_cache(maxsize=1)
-def _mappers(model: Model) -> list["Mapper"]:
+def _mapper(model: Model) -> "Mapper":
     from common import models
     from lungild import mapping
 
-    return [
-        mapping.mapper(models.load(file, model.recipe.precision)[0], model.recipe, model.step) for file in model.files
-    ]
+    ensemble = [models.load(file, model.recipe.precision)[0] for file in model.files]
+    return mapping.mapper(ensemble, model.recipe, model.step)
 
 
 @dataclass(frozen=True, eq=False)

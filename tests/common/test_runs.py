@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from breastus import api
+from breastus.recipes import BreastRecipe
 from common import files, models
 from common.errors import InputError
 from common.runs import Run
@@ -80,7 +81,7 @@ def test_the_model_kept_is_the_best_epochs(unbroken, breast_data):
     from breastus.experiment import prepare
     from common.metrics import log_loss
 
-    (experiment,) = prepare(breast_data, [api.APPLICATION.recipe_of(unbroken)], None)
+    (experiment,) = prepare(breast_data, [unbroken.recipe(BreastRecipe)], None)
     validation = experiment.splits(2, 3)[0].validation
     model = models.with_temperature(models.load(unbroken.model_files[0])[0], 1)
     losses = unbroken.history.query("fold == '1'")["val_loss"]

@@ -40,7 +40,7 @@ def patch_by_patch(lung_run, fine_slice):
 @pytest.mark.parametrize("step", [1, 4, 7, 32])
 def test_dense_equals_patch_by_patch_in_float32(lung_run, patch_by_patch, step):
     hu, lung, corners, wanted = patch_by_patch(step)
-    dense = mapping.DenseWindows(models.load(lung_run.model_files[0], "float32")[0], step)
+    dense = mapping.DenseWindows([models.load(lung_run.model_files[0], "float32")[0]], step)
     assert np.abs(dense.windows(hu, lung, corners) - wanted).max() < 1e-4
 
 
@@ -48,7 +48,7 @@ def test_labels_agree_in_bfloat16(lung_run, patch_by_patch):
     if runtime.precision() != "mixed_bfloat16":
         pytest.skip("this hardware has no bfloat16")
     hu, lung, corners, wanted = patch_by_patch(2)
-    found = mapping.DenseWindows(models.load(lung_run.model_files[0])[0], 2).windows(hu, lung, corners)
+    found = mapping.DenseWindows([models.load(lung_run.model_files[0])[0]], 2).windows(hu, lung, corners)
     assert (found.argmax(axis=1) == wanted.argmax(axis=1)).mean() >= 0.99
 
 
@@ -56,9 +56,20 @@ def test_labels_agree_in_bfloat16(lung_run, patch_by_patch):
 def test_a_healthy_lung_gets_no_rim(lung_run, kind):
     scan, _, _ = phantom.chest(np.random.default_rng(11), [], 1)
     lung = lungs.segment(scan)[0] > 0
-    found = kind(models.load(lung_run.model_files[0])[0], 8)(scan.hu[0], lung, scan.grid.spacing_mm).argmax(axis=1)
+    found = kind([models.load(lung_run.model_files[0])[0]], 8)(scan.hu[0], lung, scan.grid.spacing_mm).argmax(axis=1)
     rim = found[~binary_erosion(lung, iterations=5)[lung]]
     assert (rim == PATTERNS.index("consolidation")).mean() < 0.002 and (rim == 0).mean() > 0.85
+
+
+def test_an_ensemble_maps_as_the_mean_of_its_members(lung_run):
+    scan, lung, _ = phantom.chest(np.random.default_rng(11), [1], 1)
+    ensemble = [models.load(lung_run.model_files[0], "float32")[0] for _ in range(2)]
+    ensemble[1].set_weights([own * 0.7 for own in ensemble[1].get_weights()])
+    first, second, both = (
+        mapping.DenseWindows(own, 8)(scan.hu[0], lung[0] > 0, scan.grid.spacing_mm)
+        for own in (ensemble[:1], ensemble[1:], ensemble)
+    )
+    assert np.abs(first - second).max() > 0.1 and np.allclose(both, (first + second) / 2, atol=1e-6)
 
 
 @pytest.fixture(scope="module")

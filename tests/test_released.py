@@ -1,0 +1,54 @@
+"""Run folders that earlier releases wrote, from phantoms, with the answers that they gave then."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import breastus.api
+import lungild.api
+from breastus.recipes import BreastRecipe
+from common import recipes, runs
+from common.errors import InputError
+from common.report.page import write_report
+
+
+@pytest.fixture(scope="module", params=sorted(Path(__file__).parent.glob("released/*.zip")), ids=lambda path: path.stem)
+def released(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    shutil.unpack_archive(request.param, folder)
+    return folder, json.loads((folder / "answers.json").read_text())
+
+
+@pytest.mark.parametrize("run", ["lung-patches", "lung-unet"])
+def test_lung_runs_map_as_they_did(released, run, tmp_path):
+    folder, answers = released
+    quantities = lungild.api.map_scans(folder / run, folder / "chest.nii.gz", tmp_path).quantities
+    assert quantities.query("region == 'lung'")["percent"].tolist() == pytest.approx(answers[run], abs=0.1)
+
+
+def test_a_breast_run_predicts_as_it_did(released):
+    folder, answers = released
+    lesion = breastus.api.read_lesion(folder / "lesion.png", folder / "outline.png")
+    assert breastus.api.Predictor(folder / "breast")(lesion) == pytest.approx(answers["breast"], abs=1e-4)
+
+
+def test_they_are_evaluated_and_reported(released, tmp_path):
+    from breastus.phantom import write_phantoms
+
+    folder, _ = released
+    run = breastus.api.evaluate(folder / "breast", write_phantoms(tmp_path / "new", patients=8, seed=9), tmp_path / "a")
+    page = write_report([folder, run.folder], tmp_path / "report.html").read_text()
+    assert run.metrics["auc"] > 0.8 and page.count("<h2>") == 4
+
+
+def test_a_setting_added_since_counts_as_its_default(released, tmp_path):
+    run = runs.Run.open(shutil.copytree(released[0] / "breast", tmp_path / "run"))
+    recipe = run.recipe(BreastRecipe)
+    del run.info["recipe"]["degrees"]
+    (run.folder / "run.json").write_text(json.dumps(run.info))
+    runs.begin(run.folder, run.info | {"recipe": recipes.stored(recipe)}, recipe, overwrite=False)
+    assert runs.is_finished(run.folder)
+    with pytest.raises(InputError, match=r"other degrees \(0\)"):
+        runs.begin(run.folder, run.info | {"recipe": recipes.stored(recipe) | {"degrees": 5}}, recipe, overwrite=False)
