@@ -1,9 +1,11 @@
 """Tuning a classical classifier on the same training and validation sets as the networks get."""
 
 from collections.abc import Callable, Iterable
+from itertools import combinations
 from typing import Any
 
 import numpy as np
+from scipy.special import log_expit, softmax
 
 from common import metrics
 from common.samples import Samples
@@ -16,18 +18,28 @@ PRIOR_POWERS = (0, 0.25, 0.5, 0.75, 1)
 
 def scorer(classifier: Any, features: np.ndarray, classes: int) -> Callable[[np.ndarray], np.ndarray]:
     """A fitted scikit-learn classifier's probabilities, with a column also for classes that it never met."""
-    from scipy.special import softmax
 
     def predict(indices: np.ndarray) -> np.ndarray:
         full = np.zeros((len(indices), classes))
         if hasattr(classifier, "predict_proba"):
             full[:, classifier.classes_] = classifier.predict_proba(features[indices])
         else:
-            margins = classifier.decision_function(features[indices])
-            full[:, classifier.classes_] = softmax(np.c_[-margins, margins] if margins.ndim == 1 else margins, axis=1)
+            full[:, classifier.classes_] = _coupled(
+                classifier.decision_function(features[indices]), classifier.classes_
+            )
         return full
 
     return predict
+
+
+def _coupled(margins: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """From an SVM's one-against-one margins: each class's chance of winning all its pairs."""
+    margins = -margins[:, None] if margins.ndim == 1 else margins  # with two classes, the sign is the other way round
+    logits = np.zeros((len(margins), len(classes)))
+    for (first, second), margin in zip(combinations(range(len(classes)), 2), margins.T, strict=True):
+        logits[:, first] += log_expit(2 * margin)
+        logits[:, second] += log_expit(-2 * margin)
+    return softmax(logits, axis=1)
 
 
 def tuned(candidates: Iterable[Candidate], samples: Samples, split: Split) -> tuple[np.ndarray, dict[str, Any]]:

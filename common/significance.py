@@ -61,15 +61,24 @@ def bootstrap(findings: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], pat
     return [_tested(a[0], b[0], np.nanvar((a - b)[1:], ddof=1)) for a, b in [*aucs, aucs.mean(axis=0)]]
 
 
+def _in_order(run: Run) -> pd.DataFrame:
+    return run.predictions.sort_values("id", ignore_index=True)
+
+
+def comparable(first: Run, second: Run) -> bool:
+    """Whether they were tested on the same cases and classes."""
+    cases = ["id", "patient", "truth"]
+    return set(first.classes) == set(second.classes) and _in_order(first)[cases].equals(_in_order(second)[cases])
+
+
 def compare(first: Run, second: Run) -> pd.DataFrame:
     """All three tests of the positive finding's AUC, or else of each class's and of their mean."""
-    a, b = (run.predictions.sort_values("id", ignore_index=True) for run in (first, second))
-    cases = ["id", "patient", "truth"]
-    if set(first.classes) != set(second.classes) or not a[cases].equals(b[cases]):
+    if not comparable(first, second):
         raise InputError(
             f"{first.folder} and {second.folder} were not tested on the same cases and classes. "
             "Compare runs of one data set and task, by `cv` or with one seed."
         )
+    a, b = _in_order(first), _in_order(second)
     finding = first.info["positive_classes"]
     groups = {"+".join(finding): finding} if finding else {name: [name] for name in first.classes}
     findings = {}

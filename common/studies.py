@@ -55,7 +55,7 @@ class Study:
         return chosen
 
 
-SHARED_BY_ALL_ROWS = ("task", "split", "fold_by", "validation_share", "precision")
+SHARED_BY_ALL_ROWS = ("task", "coarse_labels", "split", "fold_by", "validation_share", "precision")
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def _row(study: Study, name: str, finished: Mapping[str, Run]) -> dict[str, Any]
     own, reference = finished[name], finished.get(study.reference)
     row = {"row": name, "status": "synthetic" if own.info["synthetic"] else "run"}
     row |= {key: own.metrics[key] for key in ("f_avg", "accuracy", "auc")}
-    if reference and own is not reference and own.info["fingerprint"] == reference.info["fingerprint"]:
+    if reference and own is not reference and significance.comparable(own, reference):
         row["p_auc"] = significance.compare(own, reference)["p_bootstrap"].iloc[-1]
     if len(history := own.history):
         row["best_epoch"] = history["epoch"][history["best"] == 1].mean()

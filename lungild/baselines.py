@@ -48,7 +48,8 @@ def _gangeh(patches: np.ndarray, train: np.ndarray, fitted: Fit, seed: int) -> I
         features = StandardScaler().fit(histograms[train]).transform(histograms)
         for c in (0.3, 3, 30):
             for gamma in (0.3, 1):
-                yield fitted(SVC(C=c, gamma=gamma / textons), features, side=side, textons=textons, c=c, gamma=gamma)
+                machine = SVC(C=c, gamma=gamma / textons, decision_function_shape="ovo")
+                yield fitted(machine, features, side=side, textons=textons, c=c, gamma=gamma)
 
 
 def texton_histograms(patches: np.ndarray, centres: np.ndarray) -> np.ndarray:

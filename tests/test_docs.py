@@ -1,5 +1,7 @@
+import os
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -7,7 +9,12 @@ import pytest
 import typer
 
 import breastus.cli
+import breastus.recipes
 import lungild.cli
+import lungild.recipes
+from common.loaders.scans import read_scan
+from common.recipes import changed
+from tests.builders import scan_as_dicom
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -21,6 +28,51 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(*blocks(ROOT / "docs/python.md", "python"), {})
     assert (tmp_path / "maps/quantities.csv").exists() and "synthetic" in (tmp_path / "report.html").read_text()
+
+
+def commands_of_make(words, folder):
+    """The commands that a make target calls, as stand-ins for them note down."""
+    calls = folder / "calls"
+    calls.write_text("")
+    for program in ("lungild", "breastus"):
+        (folder / ".venv/bin" / program).write_text(f'#!/bin/sh\necho {program} "$@" >> calls\n')
+        (folder / ".venv/bin" / program).chmod(0o755)
+    subprocess.run(["make", *words], cwd=folder, check=True, capture_output=True, env={"PATH": os.environ["PATH"]})
+    return [line.split() for line in calls.read_text().splitlines()]
+
+
+def test_the_readme_runs(command, lung_data, breast_data, tmp_path, monkeypatch):
+    """With phantoms for the user's files, and small networks that train for a few steps from random weights."""
+    for name in ("Makefile", "setup.cfg"):
+        shutil.copy(ROOT / name, tmp_path)
+    for folder in (".venv/bin", "data/phantoms"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / ".venv/installed").touch()
+    stand_ins = {
+        "my-scans": lung_data,
+        "data/BUSBRA": breast_data,
+        "lesion.png": breast_data / "images/phantom001-1.png",
+    }
+    for name, target in (
+        stand_ins | {"data/phantoms/lungild": lung_data, "data/phantoms/breastus": breast_data}
+    ).items():
+        (tmp_path / name).symlink_to(target)
+    scan_as_dicom(tmp_path / "export/patient1", read_scan(lung_data / "scans/phantom01.nii.gz"))
+    brief = {"epochs": 1, "epoch_size": 32}
+    small = brief | {"input_px": 64, "width": 0.1, "network": "paper", "weights": "", "partner_weights": ""}
+    for known, settings in ((lungild.recipes.RECIPES, brief | {"k": 1}), (breastus.recipes.RECIPES, small)):
+        for name, recipe in known.items():
+            monkeypatch.setitem(known, name, changed(recipe, settings))
+    monkeypatch.chdir(tmp_path)
+
+    for line in "".join(blocks(ROOT / "README.md", "sh")).splitlines():
+        words = shlex.split(line, comments=True)
+        if words != ["make", "test"]:
+            for own in commands_of_make(words[1:], tmp_path) if words[0] == "make" else [words]:
+                status, output, errors = command(*own)
+                assert status == 0 and output, (line, errors)
+    assert (tmp_path / "runs/report.html").read_text().count("<h2>") == 4
+    assert (tmp_path / "maps/patient1/overlay.png").exists() and "malignancy" in output
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

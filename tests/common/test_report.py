@@ -44,7 +44,9 @@ def test_users_text_stays_text_and_names_stay_out(breast_data, tmp_path):
 
 def in_browser(page, script, tmp_path):
     """What `script` leaves in the title, once the page has loaded at a phone's width."""
-    browser = shutil.which("chromium") or pytest.skip("Chromium is not installed")
+    browser = next(filter(shutil.which, ("chromium", "chromium-browser", "google-chrome")), None)
+    if not browser:
+        pytest.skip("Chromium is not installed")
     probe = f"<script>onload = () => {{ document.body.style.width = '360px'; document.title = {script} }}</script>"
     (tmp_path / "probe.html").write_text(page.read_text() + probe)
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"

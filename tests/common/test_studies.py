@@ -8,7 +8,7 @@ from common import training
 from common.errors import InputError
 from common.report.page import write_report
 from common.runtime import keras
-from tests.builders import sets
+from tests.builders import manifest_of, saved, sets
 
 APPLICATIONS = {"lungild": lungild.api.APPLICATION, "breastus": breastus.api.APPLICATION}
 SMALL = {"lungild": {"batch_size": 4, "input_px": 64}, "breastus": {"batch_size": 4, "input_px": 64}}
@@ -61,6 +61,37 @@ def test_a_study_shares_splits_resumes_and_is_reported(command, lung_data, tmp_p
     assert "Table V" in page and "other data" in page
     with pytest.raises(InputError, match="Did you mean 'lenet'"):
         lungild.api.study("networks", lung_data, tmp_path, rows=["lenett"])
+
+
+@pytest.mark.parametrize("base", ["fast", "paper"])
+def test_rows_share_splits_whatever_their_recipes(base, breast_data, tmp_path):
+    table = manifest_of(breast_data)
+    table.loc[:19, "label"] = "benign"
+    application = breastus.api.APPLICATION
+    chosen = application.studies["methods"].recipes(application.recipes, base, {}, ["features", "proposed", "best"])
+    experiments = application.prepare(saved(table, tmp_path), list(chosen.values()), None)
+    tested = [[own.samples.table["id"][split.test].tolist() for split in own.splits(3, 0)] for own in experiments]
+    assert tested[0] == tested[1] == tested[2]
+
+
+def test_rows_that_crop_differently_are_still_compared(breast_data, tmp_path):
+    settings = {"proposed.network": "features", "proposed.margin": 1.5}
+    study = breastus.api.study("methods", breast_data, tmp_path, rows=["features", "proposed"], settings=settings)
+    assert 0 <= study.table.set_index("row").loc["features", "p_auc"] <= 1
+
+
+@pytest.mark.parametrize("classes", [[1, 3], [0, 1, 3]])
+def test_an_svm_gives_its_own_decisions_as_graded_probabilities(classes):
+    from sklearn.svm import SVC
+
+    from common.baselines import scorer
+
+    labels = np.repeat(classes, 50)
+    features = np.random.default_rng(0).normal(labels[:, None], 0.3, (len(labels), 2))
+    machine = SVC(decision_function_shape="ovo").fit(features, labels)
+    probabilities = scorer(machine, features, 4)(np.arange(len(labels)))
+    assert (probabilities.argmax(axis=1) == machine.predict(features)).all() and not probabilities[:, 2].any()
+    assert np.allclose(probabilities.sum(axis=1), 1) and len(np.unique(probabilities[:, 1])) == len(labels)
 
 
 def test_the_search_has_twelve_settings_and_chooses_on_validation(breast_data, tmp_path, monkeypatch):
