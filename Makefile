@@ -58,5 +58,6 @@ test: .venv/test-tools
 
 bench: setup
 	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/feeding.py
 	$(BIN)/python benchmarks/mapping.py $(if $(DATA),"$$DATA/ct/ricord-hrct")
 	$(BIN)/python benchmarks/commands.py

@@ -85,17 +85,22 @@ def pytorch(name, _):
     return rate(name, run_steps)
 
 
+def rates(name, rivals):
+    """Call this before importing `common.runtime`, whose settings the rivals would inherit."""
+    found = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for contender in ("ours", *rivals):
+            line = [sys.executable, __file__, "--one", contender, name, f"{scratch}/model.keras"]
+            found[contender] = float(subprocess.run(line, capture_output=True, text=True, check=True).stdout)
+    return found
+
+
 def main(names):
-    contenders = ["ours", "stock"] + ["pytorch"] * bool(importlib.util.find_spec("torch"))
     for name in names:
-        rates = {}
-        with tempfile.TemporaryDirectory() as scratch:
-            for contender in contenders:
-                line = [sys.executable, __file__, "--one", contender, name, f"{scratch}/model.keras"]
-                done = subprocess.run(line, capture_output=True, text=True, check=True)
-                rates[contender] = float(done.stdout)
-                print(f"{name:7}{contender:8}{rates[contender]:7.1f} samples/s", end="")
-                print(f"   ours is {rates['ours'] / rates[contender]:.2f} times this" * (contender != "ours"))
+        found = rates(name, ["stock"] + ["pytorch"] * bool(importlib.util.find_spec("torch")))
+        for contender, own in found.items():
+            print(f"{name:7}{contender:8}{own:7.1f} samples/s", end="")
+            print(f"   ours is {found['ours'] / own:.2f} times this" * (contender != "ours"))
 
 
 if __name__ == "__main__":

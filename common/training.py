@@ -99,7 +99,7 @@ def train(
         estimate = _Estimate(label, steps, recipe, len(history))
         while len(history) < recipe.epochs and not stopping.exhausted(len(history)):
             epoch, started, losses = len(history) + 1, time.perf_counter(), []
-            for inputs, targets in _ahead(feed.batches(recipe.batch_size, np.random.default_rng([seed, epoch]))):
+            for inputs, targets in ahead(feed.batches(recipe.batch_size, np.random.default_rng([seed, epoch]))):
                 model.reset_metrics()
                 losses.append(_finite(model.train_on_batch(inputs, targets), label, epoch))
                 bar.advance(task)
@@ -150,7 +150,7 @@ def _finite(loss: float, label: str, epoch: int) -> float:
     return float(loss)
 
 
-def _ahead(batches: Iterator[Any]) -> Iterator[Any]:
+def ahead(batches: Iterator[Any]) -> Iterator[Any]:
     """Make the next batch while this one trains."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, batches, None)

@@ -1,0 +1,60 @@
+"""The share of a training step that is spent waiting for its batch, for every recipe, on phantoms.
+
+Batches are made by a second thread. On a CPU that thread also takes time from the step, so its work is shown too.
+
+    python benchmarks/feeding.py
+"""
+
+import tempfile
+import time
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+import breastus.api
+import breastus.phantom
+import lungild.api
+import lungild.phantom
+from common import training
+from common.recipes import changed
+
+SECONDS = 3
+
+
+def shares(experiment):
+    model, feed, recipe = experiment.network(), experiment.feed(experiment.splits(None, 0)[0], 0), experiment.recipe
+    training.compile_model(model, recipe, 1000)
+    batches = training.ahead(feed.batches(recipe.batch_size, np.random.default_rng(0)))
+    model.train_on_batch(*next(batches))
+    waited, steps, started = 0, 0, time.perf_counter()
+    while (asked := time.perf_counter()) < started + SECONDS:
+        batch = next(batches)
+        waited += time.perf_counter() - asked
+        model.train_on_batch(*batch)
+        steps += 1
+    total = time.perf_counter() - started
+    batches.close()
+
+    alone = feed.batches(recipe.batch_size, np.random.default_rng(0))
+    next(alone)
+    started = time.perf_counter()
+    list(islice(alone, steps))
+    return waited / total, (time.perf_counter() - started) / total
+
+
+def main():
+    for application, phantom in (
+        (lungild.api.APPLICATION, lungild.phantom),
+        (breastus.api.APPLICATION, breastus.phantom),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            data = phantom.write_phantoms(Path(folder), patients=10, seed=100)
+            recipes = [changed(own, {"weights": "", "epoch_size": 100_000}) for own in application.recipes.values()]
+            for experiment in application.prepare(data, recipes, None):
+                waiting, making = shares(experiment)
+                print(f"{application.name:9}{experiment.recipe.name:6} waiting {waiting:5.1%}, making {making:5.1%}")
+
+
+if __name__ == "__main__":
+    main()
