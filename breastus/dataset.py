@@ -27,6 +27,7 @@ class Lesions:
     regions: np.ndarray  # (n, side, side) uint8, with slack
     measures: np.ndarray  # (n, shape.MEASURES); NaN without an outline
     masks: np.ndarray  # like `regions`, and only for the hand-crafted features
+    histologies: np.ndarray  # (n, histology) targets of a second head; no columns without one
     malignant_classes: list[str]
 
 
@@ -70,6 +71,7 @@ def read_lesions(data: Path, recipe: BreastRecipe, classes: tuple[str, ...] | No
     readings = manifest.read_each(read)
     found = {number: reading.diagnosis for number, reading in readings.items()}
     learns_coarsely = recipe.coarse_labels and classes is None
+    second_head = recipe.histology_head and recipe.task == "malignancy" and classes is None
     classes = classes or _classes(manifest, list(found.values()), recipe)
     malignant = [name for name in classes if name in labels.MALIGNANT] + sorted(
         {own.histology for own in found.values() if own.side == "malignant"} & set(classes) - set(labels.MALIGNANT)
@@ -92,6 +94,7 @@ def read_lesions(data: Path, recipe: BreastRecipe, classes: tuple[str, ...] | No
         np.array([readings[n].region for n in kept], np.uint8).reshape(-1, side, side),
         np.array([readings[n].measures for n in kept], np.float32),
         np.array([readings[n].mask for n in kept if readings[n].mask is not None], bool),
+        _histology_targets([found[n] for n in kept]) if second_head else np.empty((len(kept), 0), np.float32),
         malignant if sided and 0 < len(malignant) < len(classes) else [],
     )
     samples = gather(
@@ -99,7 +102,7 @@ def read_lesions(data: Path, recipe: BreastRecipe, classes: tuple[str, ...] | No
         table,
         classes,
         Prints.of({number: readings[number].prints for number in kept}),
-        fingerprint=digest(lesions.regions, lesions.measures, lesions.masks),
+        fingerprint=digest(lesions.regions, lesions.measures, lesions.masks, *[lesions.histologies] * second_head),
         used_columns=COLUMNS,
         targets=np.array(targets).reshape(len(kept), len(classes)),
     )
@@ -107,6 +110,14 @@ def read_lesions(data: Path, recipe: BreastRecipe, classes: tuple[str, ...] | No
 
 
 _NO_MEASURES = np.full(len(shape.MEASURES), np.nan, np.float32)
+
+
+def _histology_targets(diagnoses: list[Diagnosis]) -> np.ndarray:
+    """An image with no histology may be any on its side. Fewer than three say no more than benign or malignant."""
+    known = sorted({(own.histology, own.side) for own in diagnoses if own.histology})
+    known = known if len(known) > 2 else []
+    targets = [[own.side == side and own.histology in ("", name) for name, side in known] for own in diagnoses]
+    return np.array(targets, np.float32).reshape(len(diagnoses), len(known))
 
 
 def sample_ids(manifest: Manifest) -> pd.Series:

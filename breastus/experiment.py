@@ -64,7 +64,9 @@ class BreastExperiment(Experiment[BreastRecipe]):
     def network(self) -> "Model":
         from breastus import networks
 
-        return networks.build(self.recipe, len(self.samples.classes))
+        model = networks.build(self.recipe, len(self.samples.classes))
+        histologies = self.lesions.histologies.shape[1]
+        return networks.with_second_head(model, histologies) if histologies else model
 
     def feed(self, split: Split, seed: int) -> Feed:
         recipe, samples = self.recipe, self.samples
@@ -74,12 +76,16 @@ class BreastExperiment(Experiment[BreastRecipe]):
         unboosted = np.r_[samples.counts["too_few"], True]
         judged = (counts > 0) & ~unboosted
         total = recipe.epoch_size or recipe.per_class * judged.sum() or counts[judged].sum() or counts.sum()
+        targets = samples.targets
+        if histologies := self.lesions.histologies.shape[1]:
+            padded = np.pad(targets, ((0, 0), (0, histologies - targets.shape[1])))
+            targets = np.stack([padded, self.lesions.histologies], axis=1)
 
         def make(positions: np.ndarray, variants: np.ndarray, rng: np.random.Generator) -> Batch:
             chosen = split.train[positions]
             mirrored = variants % 2 == 1
             images = [self._augmented(index, mirror, rng) for index, mirror in zip(chosen, mirrored, strict=True)]
-            return np.stack(images)[..., None], samples.targets[chosen]
+            return np.stack(images)[..., None], targets[chosen]
 
         return Feed(pools, augment.quotas(counts, recipe.balance, unboosted, total), make)
 
@@ -95,7 +101,8 @@ class BreastExperiment(Experiment[BreastRecipe]):
             mirror=mirror,
         )
         view = cv2.warpAffine(region, matrix, (size, size), borderMode=cv2.BORDER_REPLICATE)
-        return augment.gamma(view, augment.factor(rng, recipe.gamma), augment.factor(rng, recipe.gain))
+        view = augment.gamma(view, augment.factor(rng, recipe.gamma), augment.factor(rng, recipe.gain))
+        return augment.sharpened(view, recipe.sharpness * rng.uniform(-1, 1)) if recipe.sharpness else view
 
     def predict(self, model: "Model", indices: np.ndarray) -> np.ndarray:
         from breastus import networks
@@ -104,7 +111,8 @@ class BreastExperiment(Experiment[BreastRecipe]):
         images, measures = centre(self.lesions.regions, self.recipe.input_px), self.lesions.measures
 
         def seen_as(view: np.ndarray) -> np.ndarray:
-            return models.in_batches(model, lambda own: networks.inputs(model, view[own], measures[own]), indices, 16)
+            found = models.in_batches(model, lambda own: networks.inputs(model, view[own], measures[own]), indices, 16)
+            return found[:, 0, : len(self.samples.classes)] if found.ndim == 3 else found  # two heads, in training
 
         return (seen_as(images) + seen_as(images[..., ::-1])) / 2 if self.recipe.mirror_average else seen_as(images)
 
@@ -113,6 +121,19 @@ class BreastExperiment(Experiment[BreastRecipe]):
         return replace(self, recipe=changed(self.recipe, own)) if self.recipe.partner_weights else None
 
     def complete(self, model: "Model", split: Split) -> "Model":
+        """Without a second head, with rare classes lifted, and with the outline's model."""
+        from breastus import networks
+        from common import models
+
+        model = models.with_temperature(model, 1)
+        labels = self.samples.labels[split.train]
+        counts = np.bincount(labels[labels >= 0], minlength=len(self.samples.classes))
+        judged = ~self.samples.counts["too_few"].to_numpy() & (counts > 0)
+        if judged.sum() > 2:
+            networks.add_to_logits(model, judged * self.recipe.lift * np.log(counts.max() / counts.clip(1)))
+        return self._with_outline(model, split)
+
+    def _with_outline(self, model: "Model", split: Split) -> "Model":
         """Add a logistic model of the outline's shape, fitted apart: trained jointly, the image crowds it out."""
         from sklearn.linear_model import LogisticRegression
 

@@ -31,10 +31,26 @@ def build(recipe: BreastRecipe, classes: int) -> keras.Model:
     return keras.Model(image, models.probabilities(logits), name=f"breastus_{recipe.network}")
 
 
+def with_second_head(model: keras.Model, classes: int) -> keras.Model:
+    """For training: probabilities (sample, head, class), the model's own first and padded with zeros."""
+    features = model.get_layer(IMAGE_LOGITS).input
+    second = layers.Dense(classes, activation="softmax", kernel_initializer="zeros", name="exact_second_head")(features)
+    first = keras.ops.pad(model.output, ((0, 0), (0, classes - model.output.shape[1])))
+    return keras.Model(model.input, keras.ops.stack([first, second], axis=1), name=model.name)
+
+
+def _heads(model: keras.Model) -> list[Any]:
+    return sorted((layer for layer in model.layers if layer.name.startswith(IMAGE_LOGITS)), key=lambda own: own.name)
+
+
+def add_to_logits(model: keras.Model, offsets: np.ndarray) -> None:
+    for head in _heads(model):
+        head.bias.assign_add(offsets.astype(np.float32))
+
+
 def branches(model: keras.Model) -> list[keras.Model]:
     """Each network in a model, from the image to its own logits."""
-    ends = sorted(layer.name for layer in model.layers if layer.name.startswith(IMAGE_LOGITS))
-    return [models.part(model.inputs[0], model.get_layer(name).output) for name in ends]
+    return [models.part(model.inputs[0], head.output) for head in _heads(model)]
 
 
 def hizukuri(x: Any, recipe: BreastRecipe) -> Any:
@@ -66,7 +82,7 @@ def with_outline(model: keras.Model, kernel: np.ndarray) -> keras.Model:
     head = layers.Dense(kernel.shape[1], use_bias=False, name="exact_outline_logits")
     logits = layers.Add(name="exact_joint_logits")([models.logits_of(model), head(outline)])
     head.set_weights([kernel])
-    return keras.Model([model.input, outline], models.probabilities(logits), name=model.name)
+    return models.part([model.input, outline], models.probabilities(logits), model.name)
 
 
 def outline_input(measures: np.ndarray) -> np.ndarray:

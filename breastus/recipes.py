@@ -24,8 +24,11 @@ class BreastRecipe(Recipe):
     gain: Amount = 0
     zoom: Annotated[float, Field(ge=0, le=0.2)] = 0
     degrees: Amount = 0
+    sharpness: Annotated[float, Field(ge=0, le=1)] = 0  # the most fine detail that is taken away or added
     mirror_average: bool = False  # predict from the image and its mirror
     coarse_labels: bool = False  # also learn histology from images known only as benign or malignant
+    histology_head: bool = False  # in the malignancy task, also learn the histology where the labels give it
+    lift: Amount = 0  # among three classes or more, adds this × log(commonest / own count) to a class's logit
     outline: bool = False  # add a model of the outline's shape
     partner_weights: str = ""  # also train a second network from these, and average the two
     partner_learning_rate: Positive = 5e-4
@@ -61,13 +64,15 @@ BEST = replace(
     network="resnet",
     weights="timm/resnet18.a1_in1k",
     partner_weights="timm/resnet18.tv_in1k",
-    input_px=128,
     margin=1.4,
-    epochs=12,
+    epochs=22,
     learning_rate=2e-3,
     dropout=0.2,
     balance=0.5,
     degrees=12,
+    sharpness=1,
+    histology_head=True,
+    lift=0.75,
     outline=True,
 )
 RECIPES = {recipe.name: recipe for recipe in (FAST, BEST, PAPER)}

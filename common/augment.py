@@ -45,6 +45,11 @@ def gamma(image: np.ndarray, exponent: float, gain: float = 1) -> np.ndarray:
     return curve[image]
 
 
+def sharpened(image: np.ndarray, amount: float) -> np.ndarray:
+    """A float image with its fine detail doubled at 1, and gone at -1, as scanners' speckle filters differ."""
+    return image + amount * (image - cv2.GaussianBlur(image, (0, 0), 1.2))
+
+
 def factor(rng: np.random.Generator, spread: float) -> float:
     """A random factor, as often above 1 as below, whose logarithm is within `spread`."""
     return float(np.exp(rng.uniform(-spread, spread)))

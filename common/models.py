@@ -32,7 +32,7 @@ def logits_of(model: keras.Model) -> Any:
 
 
 def with_temperature(model: keras.Model, temperature: float) -> keras.Model:
-    return keras.Model(model.input, probabilities(logits_of(model), temperature), name=model.name)
+    return part(model.input, probabilities(logits_of(model), temperature), model.name)
 
 
 def averaged(model: keras.Model, partner: keras.Model) -> keras.Model:
@@ -41,15 +41,16 @@ def averaged(model: keras.Model, partner: keras.Model) -> keras.Model:
     def renamed(layer: Any) -> Any:
         return type(layer).from_config(layer.get_config() | {"name": f"{layer.name}_partner"})
 
-    copy = keras.models.clone_model(part(partner.input, logits_of(partner)), model.input, renamed)
+    partner = part(partner.input, logits_of(partner))
+    copy = keras.models.clone_model(partner, model.input, renamed)
     copy.set_weights(partner.get_weights())
     logits = keras.layers.Average(name="exact_mean_logits")([logits_of(model), copy.output])
-    return keras.Model(model.input, probabilities(logits), name=model.name)
+    return part(model.input, probabilities(logits), model.name)
 
 
-def part(inputs: Any, outputs: Any) -> keras.Model:
+def part(inputs: Any, outputs: Any, name: str | None = None) -> keras.Model:
     """A stretch of a tuned model, sharing its layers."""
-    model = keras.Model(inputs, outputs)
+    model = keras.Model(inputs, outputs, name=name)
     model.jit_compile = runtime.JIT
     return model
 

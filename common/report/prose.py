@@ -122,6 +122,10 @@ def _training(info: dict[str, Any], network: str) -> list[str]:
         parts.append("Rate, batch size, epochs and dropout were varied around these, and chosen inside each fold.")
     if coarse := info["data"]["coarsely_labelled"]:
         parts.append(f"{coarse} images known only as benign or malignant helped training, within their patient's fold.")
+    if recipe.get("histology_head") and recipe["task"] == "malignancy":
+        parts.append("Where the labels gave three histologies or more, a second head learned them during training.")
+    if recipe.get("lift") and len(info["classes"]) > 2:
+        parts.append(f"Rare classes' logits were raised by {recipe['lift']:g} times the logarithm of their rarity.")
     if recipe.get("outline"):
         parts.append("Where a lesion had an outline, a logistic model of its shape added to the network's logits.")
     parts.append(f"The model has {info['parameters']:,} parameters.")

@@ -6,11 +6,15 @@ import pytest
 import skimage.data
 
 from breastus import api
+from breastus.experiment import prepare
 from breastus.explain import grad_cam
 from breastus.phantom import write_phantoms
+from breastus.recipes import FAST
+from common.recipes import changed
 from common.runtime import keras
 from lungild import patches, phantom
 from tests.builders import ct_slice, manifest_of, saved
+from tests.conftest import SHORT_BREAST
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +46,30 @@ def test_the_command_with_boxes_views_and_heat_maps(command, breast_run, predict
     assert answer["suspicious"] == (answer["malignancy"] >= answer["threshold"]) and answer["synthetic"]
     assert [cv2.imread(path).shape[1] for path in tmp_path.glob("*-heatmap.png")] == [640, 640]
     assert "2 images and 1 --box" in command("breastus", *line, *options[:2])[2]
+
+
+def test_a_second_head_learns_the_histology_and_is_left_out_of_the_model(breast_data, fresh, tmp_path):
+    table = manifest_of(breast_data)
+    table.loc[:1, "label"] = "lipoma"
+    settings = SHORT_BREAST | {"task": "malignancy", "histology_head": True, "sharpness": 1, "epochs": 25}
+    data = saved(table, tmp_path / "data")
+    (experiment,) = prepare(data, [changed(FAST, settings)], None)
+    by_label = dict(zip(table["label"], experiment.lesions.histologies.tolist(), strict=True))
+    assert (by_label["lipoma"], by_label["cyst"], by_label["invasive"]) == ([1, 1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0])
+
+    run = api.train(data, tmp_path / "run", settings=settings)
+    assert keras.saving.load_model(run.model_files[0]).output.shape == (None, 2)
+    assert api.evaluate(run.folder, fresh, tmp_path / "out").metrics["auc"] > 0.85
+
+
+def test_lift_raises_each_class_by_its_rarity(breast_data, tmp_path):
+    table = manifest_of(breast_data)
+    table = table[(table["label"] != "cyst") | (table.index < 60)]
+    (experiment,) = prepare(saved(table, tmp_path), [changed(FAST, SHORT_BREAST | {"lift": 0.5})], None)
+    (split,), model = experiment.splits(None, 0), experiment.network()
+    model.get_layer("exact_logits").kernel.assign(np.zeros((64, 4)))
+    wanted = np.bincount(experiment.samples.labels[split.train]) ** -0.5
+    assert experiment.predict(experiment.complete(model, split), split.test)[0] == pytest.approx(wanted / wanted.sum())
 
 
 def test_strange_inputs_get_no_answer(predictor, tmp_path):
