@@ -117,7 +117,7 @@ class Predictor:
         name = answer["prediction"]
         heat = np.mean([heater(view.region, self.run.classes.index(name)) for heater in self._heaters], axis=0)
         caption = f"{name} {answer[f'p_{name}']:.0%}"
-        if "malignancy" in answer:
+        if "malignancy" in answer and name != "malignant":
             caption += f", likelihood of malignancy {answer['malignancy']:.0%}"
         return picture(view.region, heat, [caption, footer])
 

@@ -176,11 +176,8 @@ def _study(record: Path, sections: dict[Path, _Section]) -> dict[str, Any]:
             first_folds = {name: own[own["fold"] == own["fold"].iloc[0]] for name, own in histories.items()}
             loss = figures.curves(first_folds, ("val_loss",), "Validation cross-entropy", synthetic)
             drawn.append(_figure(loss, "convergence", "Convergence in the first fold."))
-    table = pd.DataFrame(study["rows"]).rename(
-        columns=lambda name: name.replace("paper_", "paper’s ").replace("_", " ")
-    )
     return study | {
-        "table": _table(table, study["name"]),
+        "table": _table(tables.study(pd.DataFrame(study["rows"])), study["name"]),
         "figures": drawn,
         "paper": prose.PAPERS[study["application"]],
     }

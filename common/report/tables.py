@@ -33,6 +33,18 @@ def summary(runs: Sequence[tuple[str, Run]]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def study(rows: pd.DataFrame) -> pd.DataFrame:
+    """A study's table with headings in words, and epochs and times to a sensible precision."""
+    words = MEASURES | {"p_auc": "p of AUC"}
+    shown = {}
+    for column, cells in rows.items():
+        key = column.removeprefix("paper_")
+        if key.endswith(("_epoch", "_seconds")):
+            cells = cells.map(lambda value: f"{value:.{int(value < 100 and value % 1 > 0)}f}", na_action="ignore")
+        shown["Paper: " * (key != column) + words.get(key, key.replace("_", " ").capitalize())] = cells
+    return pd.DataFrame(shown)
+
+
 def data(run: Run) -> pd.DataFrame:
     tested = run.metrics["per_class"]
     rows = [

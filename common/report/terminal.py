@@ -53,8 +53,10 @@ def show_run(run: Run) -> None:
 
 
 def show_study(result: "StudyResult", out: Path) -> None:
-    console.show(result.table)
-    print("Columns named paper_ come from the paper's own, private data: context, not a target.")
+    from common.report import tables
+
+    console.show(tables.study(result.table))
+    print("The paper's columns come from its own, private data: context, not a target.")
     print(f"Table: {out / 'study.csv'}")
 
 

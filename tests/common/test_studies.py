@@ -58,7 +58,7 @@ def test_a_study_shares_splits_resumes_and_is_reported(command, lung_data, tmp_p
     assert table.loc["lenet", "scan_seconds"] > 0
     assert "mean" in command("lungild", "compare", tmp_path / "lenet", tmp_path / "proposed")[1]
     page = write_report([tmp_path], tmp_path / "report.html").read_text()
-    assert "Table V" in page and "other data" in page
+    assert "Table V" in page and "other data" in page and "<th>Paper: F_avg</th>" in page and "<td>136</td>" in page
     with pytest.raises(InputError, match="Did you mean 'lenet'"):
         lungild.api.study("networks", lung_data, tmp_path, rows=["lenett"])
 
