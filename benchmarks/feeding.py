@@ -24,14 +24,14 @@ SECONDS = 3
 
 def shares(experiment):
     model, feed, recipe = experiment.network(), experiment.feed(experiment.splits(None, 0)[0], 0), experiment.recipe
-    training.compile_model(model, recipe, 1000)
+    trainer = training.trainer_of(model, recipe, 1000)
     batches = training.ahead(feed.batches(recipe.batch_size, np.random.default_rng(0)))
-    model.train_on_batch(*next(batches))
+    trainer.train_on_batch(*next(batches))
     waited, steps, started = 0, 0, time.perf_counter()
     while (asked := time.perf_counter()) < started + SECONDS:
         batch = next(batches)
         waited += time.perf_counter() - asked
-        model.train_on_batch(*batch)
+        trainer.train_on_batch(*batch)
         steps += 1
     total = time.perf_counter() - started
     batches.close()

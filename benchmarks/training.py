@@ -40,9 +40,9 @@ def ours(name, model_file):
     recipe = importlib.import_module(f"{package}.recipes").PAPER
     model = importlib.import_module(f"{package}.networks").build(recipe, CLASSES[name])
     models.save(model, Path(model_file), {})
-    training.compile_model(model, recipe, 100)
+    trainer = training.trainer_of(model, recipe, 100)
     data = batch(name)
-    return rate(name, lambda steps: [model.train_on_batch(*data) for _ in range(steps)])
+    return rate(name, lambda steps: [trainer.train_on_batch(*data) for _ in range(steps)])
 
 
 def stock(name, model_file):

@@ -34,9 +34,11 @@ def build(recipe: BreastRecipe, classes: int) -> keras.Model:
 def with_second_head(model: keras.Model, classes: int) -> keras.Model:
     """For training: probabilities (sample, head, class), the model's own first and padded with zeros."""
     features = model.get_layer(IMAGE_LOGITS).input
-    second = layers.Dense(classes, activation="softmax", kernel_initializer="zeros", name="exact_second_head")(features)
-    first = keras.ops.pad(model.output, ((0, 0), (0, classes - model.output.shape[1])))
-    return keras.Model(model.input, keras.ops.stack([first, second], axis=1), name=model.name)
+    second = layers.Dense(classes, kernel_initializer="zeros", name="exact_second_head")(features)
+    padding = ((0, 0), (0, classes - model.output.shape[1]))
+    first = keras.ops.pad(model.layers[-1].input, padding, constant_values=models.IMPOSSIBLE)
+    both = layers.Softmax(name="exact_probabilities")(keras.ops.stack([first, second], axis=1))
+    return keras.Model(model.input, both, name=model.name)
 
 
 def _heads(model: keras.Model) -> list[Any]:

@@ -18,6 +18,7 @@ from common.runtime import keras
 
 ABOUT = "about.json"
 CODE_CARRIERS = ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer")
+IMPOSSIBLE = -1e30  # a logit. Minus infinity would make gradients NaN
 Inputs = np.ndarray | tuple[np.ndarray, ...]
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from common import console, runtime
+from common import console, models, runtime
 from common.errors import InputError
 from common.experiment import Feed
 from common.files import read_arrays, write_arrays
@@ -24,25 +24,33 @@ ops = keras.ops
 History = list[dict[str, float]]
 
 
-def cross_entropy(targets: Any, predicted: Any) -> Any:
+def cross_entropy(targets: Any, logits: Any) -> Any:
     """Targets mark the classes that a sample or pixel may be. Several make a coarse label; none, no label."""
     labelled = ops.max(targets, axis=-1)
-    losses = -labelled * ops.log(ops.sum(targets * predicted, axis=-1) + 1e-12)
+    allowed = ops.where(targets > 0, logits, models.IMPOSSIBLE)
+    losses = labelled * (ops.logsumexp(logits, axis=-1) - ops.logsumexp(allowed, axis=-1))
     return ops.sum(losses) / ops.maximum(ops.sum(labelled), 1)
 
 
-def cross_entropy_and_dice(targets: Any, predicted: Any) -> Any:
+def cross_entropy_and_dice(targets: Any, logits: Any) -> Any:
     """For (batch, row, column, class) maps. Dice is pooled over the batch's labelled pixels."""
-    seen = predicted * ops.max(targets, axis=-1, keepdims=True)
-    dice = (2 * ops.sum(targets * predicted, (0, 1, 2)) + 10) / (ops.sum(targets + seen, (0, 1, 2)) + 10)
-    return cross_entropy(targets, predicted) + 1 - ops.mean(dice)
+    seen = ops.softmax(logits) * ops.max(targets, axis=-1, keepdims=True)
+    dice = (2 * ops.sum(targets * seen, (0, 1, 2)) + 10) / (ops.sum(targets + seen, (0, 1, 2)) + 10)
+    return cross_entropy(targets, logits) + 1 - ops.mean(dice)
 
 
-LOSSES = {"cross_entropy": cross_entropy, "cross_entropy_and_dice": cross_entropy_and_dice, "mse": "mse"}
+def mse(targets: Any, logits: Any) -> Any:
+    return keras.losses.mean_squared_error(targets, ops.softmax(logits))
 
 
-def compile_model(model: keras.Model, recipe: Recipe, steps: int) -> None:
-    """`steps` is the length of the whole schedule."""
+LOSSES = {loss.__name__: loss for loss in (cross_entropy, cross_entropy_and_dice, mse)}
+
+
+def trainer_of(model: keras.Model, recipe: Recipe, steps: int) -> keras.Model:
+    """The model without its final softmax, compiled for a schedule of `steps`. The two share their weights.
+
+    Losses take logits, as a probability that has rounded to zero has no gradient: one large step would end learning.
+    """
     rate: Any = recipe.learning_rate
     if recipe.schedule == "one_cycle":
         rise = steps // 6
@@ -56,15 +64,17 @@ def compile_model(model: keras.Model, recipe: Recipe, steps: int) -> None:
     policy = runtime.precision(recipe.precision)
     if policy == "mixed_float16":
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
-    runtime.tune(model, policy).compile(optimizer, LOSSES[recipe.loss], jit_compile=runtime.JIT)
-    optimizer.build(model.trainable_variables)
+    trainer = models.part(model.input, runtime.tune(model, policy).layers[-1].input)
+    trainer.compile(optimizer, LOSSES[recipe.loss], jit_compile=runtime.JIT)
+    optimizer.build(trainer.trainable_variables)
+    return trainer
 
 
 def step_seconds(model: keras.Model, feed: Feed, recipe: Recipe) -> float:
     """The time of one step, once compiled. It spoils the model."""
-    compile_model(model, recipe, 100)
+    trainer = trainer_of(model, recipe, 100)
     batch = next(feed.batches(recipe.batch_size, np.random.default_rng(0)))
-    return min(timeit.repeat(lambda: model.train_on_batch(*batch), number=1, repeat=3))
+    return min(timeit.repeat(lambda: trainer.train_on_batch(*batch), number=1, repeat=3))
 
 
 def train(
@@ -83,8 +93,8 @@ def train(
     so a resumed run ends as an unbroken one would.
     """
     steps = feed.steps(recipe.batch_size)
-    compile_model(model, recipe, steps * recipe.epochs)
-    variables = [*model.variables, *model.optimizer.variables]  # with the state of the dropout generators
+    trainer = trainer_of(model, recipe, steps * recipe.epochs)
+    variables = [*trainer.variables, *trainer.optimizer.variables]  # with the state of the dropout generators
     stopping = Stopping(recipe.patience, recipe.least_gain, recipe.monitor == "f_avg")
     history: History = []
     best: list[np.ndarray] = []
@@ -100,8 +110,8 @@ def train(
         while len(history) < recipe.epochs and not stopping.exhausted(len(history)):
             epoch, started, losses = len(history) + 1, time.perf_counter(), []
             for inputs, targets in ahead(feed.batches(recipe.batch_size, np.random.default_rng([seed, epoch]))):
-                model.reset_metrics()
-                losses.append(_finite(model.train_on_batch(inputs, targets), label, epoch))
+                trainer.reset_metrics()
+                losses.append(_finite(trainer.train_on_batch(inputs, targets), label, epoch))
                 bar.advance(task)
                 estimate.step()
             scores = validate(model)

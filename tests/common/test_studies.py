@@ -38,8 +38,8 @@ def test_every_row_builds_and_learns(name, recipe, lung_data, breast_data):
     keras.backend.clear_session()
     model = experiment.network()
     before = model.trainable_weights[0].numpy()
-    training.compile_model(model, recipe, 10)
-    loss = model.train_on_batch(*next(experiment.feed(split, 0).batches(4, np.random.default_rng(0))))
+    trainer = training.trainer_of(model, recipe, 10)
+    loss = trainer.train_on_batch(*next(experiment.feed(split, 0).batches(4, np.random.default_rng(0))))
     assert np.isfinite(loss) and not np.array_equal(before, model.trainable_weights[0].numpy())
 
 
