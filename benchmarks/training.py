@@ -1,6 +1,7 @@
 """Training rate of both paper networks, on random data: ours, stock Keras, and tuned PyTorch if installed.
 
 Each runs in a process of its own, as the settings under test are fixed when a library is imported.
+They take turns, and each keeps its best round: on a shared machine, one slow spell can halve a rate.
 
     python benchmarks/training.py [lung] [breast]
 """
@@ -17,6 +18,7 @@ import numpy as np
 SHAPES = {"lung": (128, 32, 32, 1), "breast": (128, 224, 224, 1)}
 CLASSES = {"lung": 7, "breast": 4}
 STEPS = {"lung": 20, "breast": 2}
+ROUNDS = 3
 
 
 def batch(name):
@@ -89,9 +91,10 @@ def rates(name, rivals):
     """Call this before importing `common.runtime`, whose settings the rivals would inherit."""
     found = {}
     with tempfile.TemporaryDirectory() as scratch:
-        for contender in ("ours", *rivals):
+        for contender in ("ours", *rivals) * ROUNDS:
             line = [sys.executable, __file__, "--one", contender, name, f"{scratch}/model.keras"]
-            found[contender] = float(subprocess.run(line, capture_output=True, text=True, check=True).stdout)
+            own = float(subprocess.run(line, capture_output=True, text=True, check=True).stdout)
+            found[contender] = max(own, found.get(contender, 0))
     return found
 
 
