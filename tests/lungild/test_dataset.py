@@ -145,9 +145,9 @@ def test_the_unet_learns_from_sparse_labels_is_scored_on_the_same_patches_and_ma
         sparse[:, np.arange(400) % 80 < 35] = 0
         write_volume(tmp_path / f"{row}.nii", sparse, labels.grid)
     data = saved(table.assign(labels=[f"{row}.nii" for row in table.index]), tmp_path, lung_data)
-    settings = {"epochs": 2, "epoch_size": 800, "crop_px": 48, "learning_rate": 1e-2}
+    settings = {"epochs": 5, "epoch_size": 800, "crop_px": 48, "learning_rate": 1e-2}
     run = api.train(data, tmp_path / "run", recipe="best", settings=settings)
-    assert run.metrics["f_avg"] > 0.7 and run.metrics["dice"]["healthy"] > 0.85
+    assert run.metrics["f_avg"] > 0.8 and run.metrics["dice"]["healthy"] > 0.9
     patch_network, unet = api.APPLICATION.prepare(data, [api.RECIPES["fast"], BEST], None)
     ids = patch_network.samples.table["id"][patch_network.splits(None, 0)[0].test]
     assert run.predictions["id"].tolist() == ids.tolist()
