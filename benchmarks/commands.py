@@ -25,7 +25,8 @@ BRIEF = "--set epochs=1 --set epoch_size=320"
 PRELUDE = """
 import time
 from breastus import api as breastus
-from common import runtime, significance
+from common import runtime
+from common import significance
 from common.loaders.scans import describe, read_scan
 from common.report.page import write_report
 from common.runs import Run

@@ -16,16 +16,16 @@ import breastus.api
 import breastus.phantom
 import lungild.api
 import lungild.phantom
-from common import training
 from common.recipes import changed
+from common.training import loop
 
 SECONDS = 3
 
 
-def shares(experiment):
-    model, feed, recipe = experiment.network(), experiment.feed(experiment.splits(None, 0)[0], 0), experiment.recipe
-    trainer = training.trainer_of(model, recipe, 1000)
-    batches = training.ahead(feed.batches(recipe.batch_size, np.random.default_rng(0)))
+def shares(task):
+    model, feed, recipe = task.network(), task.feed(task.splits(None, 0)[0], 0), task.recipe
+    trainer = loop.trainer_of(model, recipe, 1000)
+    batches = loop.ahead(feed.batches(recipe.batch_size, np.random.default_rng(0)))
     trainer.train_on_batch(*next(batches))
     waited, steps, started = 0, 0, time.perf_counter()
     while (asked := time.perf_counter()) < started + SECONDS:
@@ -51,9 +51,9 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             data = phantom.write_phantoms(Path(folder), patients=10, seed=100)
             recipes = [changed(own, {"weights": "", "epoch_size": 100_000}) for own in application.recipes.values()]
-            for experiment in application.prepare(data, recipes, None):
-                waiting, making = shares(experiment)
-                print(f"{application.name:9}{experiment.recipe.name:6} waiting {waiting:5.1%}, making {making:5.1%}")
+            for task in application.prepare(data, recipes, None):
+                waiting, making = shares(task)
+                print(f"{application.name:9}{task.recipe.name:6} waiting {waiting:5.1%}, making {making:5.1%}")
 
 
 if __name__ == "__main__":

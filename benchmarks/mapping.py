@@ -26,15 +26,18 @@ print(len(patches) / (time.perf_counter() - started))
 
 def main():
     untouched = dict(os.environ)
-    from common import models, runtime
+    from common import runtime
     from common.loaders.scans import read_scan
-    from lungild import lungs, networks, phantom
-    from lungild.patches import PATTERNS, PIXEL_MM
+    from common.networks import models
+    from lungild import phantom
+    from lungild.data.patches import PATTERNS, PIXEL_MM
+    from lungild.lungs import finding
+    from lungild.maps.one_scan import Model
+    from lungild.patterns import networks
     from lungild.recipes import PAPER
-    from lungild.wholescan import Model
 
     scan = read_scan(Path(sys.argv[1])) if sys.argv[1:] else phantom.chest(np.random.default_rng(0), [1], 30, 512)[0]
-    found = lungs.segment(scan)
+    found = finding.segment(scan)
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch) / "model.keras"
         models.save(networks.build(PAPER, len(PATTERNS)), file, {})

@@ -23,8 +23,8 @@ def main(name, data, out, minutes="60"):
     stock = rates(name, ["stock"])["stock"]
     api = importlib.import_module(f"{package}.api")
     paper = choose(api.APPLICATION.recipes, "paper")
-    (experiment,) = api.APPLICATION.prepare(Path(data), [paper], None)
-    samples = experiment.feed(experiment.splits(None, 0)[0], 0).steps(paper.batch_size) * paper.batch_size
+    (task,) = api.APPLICATION.prepare(Path(data), [paper], None)
+    samples = task.feed(task.splits(None, 0)[0], 0).steps(paper.batch_size) * paper.batch_size
     epochs = min(paper.epochs, max(1, round(float(minutes) * 60 * stock / samples)))
 
     slow = api.train(data, Path(out, "paper"), recipe="paper", settings={"epochs": epochs}, overwrite=True)

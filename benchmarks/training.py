@@ -36,13 +36,14 @@ def rate(name, run_steps):
 
 
 def ours(name, model_file):
-    from common import models, training
+    from common.networks import models
+    from common.training import loop
 
     package = {"lung": "lungild", "breast": "breastus"}[name]
     recipe = importlib.import_module(f"{package}.recipes").PAPER
     model = importlib.import_module(f"{package}.networks").build(recipe, CLASSES[name])
     models.save(model, Path(model_file), {})
-    trainer = training.trainer_of(model, recipe, 100)
+    trainer = loop.trainer_of(model, recipe, 100)
     data = batch(name)
     return rate(name, lambda steps: [trainer.train_on_batch(*data) for _ in range(steps)])
 

@@ -1,10 +1,10 @@
 """The Python interface. The commands call these same functions."""
 
-from breastus.experiment import prepare
-from breastus.lesions import read_lesion
-from breastus.prediction import Predictor, predict
+from breastus.classifier.studies import STUDIES
+from breastus.classifier.tasks import prepare
+from breastus.lesions.regions import read_lesion
+from breastus.prediction.predictor import Predictor, predict
 from breastus.recipes import RECIPES
-from breastus.studies import STUDIES
 from common.application import Application
 
 __all__ = ["Predictor", "cross_validate", "evaluate", "load", "predict", "read_lesion", "study", "train"]

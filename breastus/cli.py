@@ -59,7 +59,7 @@ def download(
     url: Annotated[str | None, typer.Option(help="A mirror of the published archive.")] = None,
 ) -> None:
     """Fetch the public BUS-BRA data set (134 MB, CC BY 4.0), and verify its checksum."""
-    from breastus.layouts import BUSBRA_URL, download_busbra
+    from breastus.data.layouts import BUSBRA_URL, download_busbra
 
     print(f"BUS-BRA, by Gómez-Flores, Gregorio-Calas and Pereira (2024): {download_busbra(out, url or BUSBRA_URL)}")
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic
 
-from common import crossval, recipes, studies
+from common import recipes
+from common.data.samples import Samples
 from common.errors import InputError, unknown
-from common.experiment import Experiment
 from common.recipes import R
 from common.runs import Run
-from common.samples import Samples
-from common.studies import Study, StudyResult
+from common.training import cross_validation, studies
+from common.training.studies import Study, StudyResult
+from common.training.task import Task
 
 Location = str | Path
 Settings = Mapping[str, Any] | None
@@ -22,12 +23,12 @@ class Application(Generic[R]):
     name: str
     recipes: Mapping[str, R]
     # Reads the data for each recipe, with a trained model's classes if there is one.
-    prepare: Callable[[Path, Sequence[R], tuple[str, ...] | None], list[Experiment[R]]]
+    prepare: Callable[[Path, Sequence[R], tuple[str, ...] | None], list[Task[R]]]
     studies: Mapping[str, Study]
 
     def load(self, data: Location, *, recipe: str = "fast", settings: Settings = None) -> Samples:
         """Read a data set. What is wrong with its rows is listed in `problems`, not raised."""
-        return self._experiment(data, recipe, settings).samples
+        return self._task(data, recipe, settings).samples
 
     def train(
         self,
@@ -40,8 +41,8 @@ class Application(Generic[R]):
         overwrite: bool = False,
     ) -> Run:
         """Train one model, and test it on a fifth of the patients. Calling again resumes."""
-        experiments = {Path(out): self._experiment(data, recipe, settings)}
-        return crossval.fit(self.name, experiments, folds=None, seed=seed, overwrite=overwrite)[0]
+        tasks = {Path(out): self._task(data, recipe, settings)}
+        return cross_validation.fit(self.name, tasks, folds=None, seed=seed, overwrite=overwrite)[0]
 
     def cross_validate(
         self,
@@ -58,14 +59,14 @@ class Application(Generic[R]):
         """Train a model per fold, and test every sample once. Calling again resumes."""
         if folds < 2:
             raise InputError(f"--folds is {folds}; cross-validation needs at least 2.")
-        experiments = {Path(out): self._experiment(data, recipe, settings)}
-        return crossval.fit(self.name, experiments, folds=folds, seed=seed, overwrite=overwrite, cluster=cluster)[0]
+        tasks = {Path(out): self._task(data, recipe, settings)}
+        return cross_validation.fit(self.name, tasks, folds=folds, seed=seed, overwrite=overwrite, cluster=cluster)[0]
 
     def evaluate(self, run: Location, data: Location, out: Location, *, overwrite: bool = False) -> Run:
         """Test a run's frozen model on other data. Images that it was trained on are refused."""
         trained = Run.open(run, self.name)
-        (experiment,) = self.prepare(Path(data), [trained.recipe(type(self.recipes["paper"]))], trained.classes)
-        return crossval.evaluate(trained, experiment, Path(out), overwrite=overwrite)
+        (task,) = self.prepare(Path(data), [trained.recipe(type(self.recipes["paper"]))], trained.classes)
+        return cross_validation.evaluate(trained, task, Path(out), overwrite=overwrite)
 
     def study(
         self,
@@ -88,9 +89,9 @@ class Application(Generic[R]):
             raise InputError(f"--folds is {folds}; a study needs at least 1.")
         study = self.studies[name]
         chosen = study.recipes(self.recipes, recipe, settings or {}, rows)
-        experiments = dict(zip(chosen, self.prepare(Path(data), list(chosen.values()), None), strict=True))
+        tasks = dict(zip(chosen, self.prepare(Path(data), list(chosen.values()), None), strict=True))
         options = {"folds": folds if folds > 1 else None, "seed": seed, "overwrite": overwrite, "cluster": cluster}
-        return studies.run(self.name, name, study, experiments, Path(out), options)
+        return studies.run(self.name, name, study, tasks, Path(out), options)
 
-    def _experiment(self, data: Location, recipe: str, settings: Settings) -> Experiment[R]:
+    def _task(self, data: Location, recipe: str, settings: Settings) -> Task[R]:
         return self.prepare(Path(data), [recipes.choose(self.recipes, recipe, settings)], None)[0]

@@ -45,10 +45,10 @@ def build(name: str, summary: str, example_study: str) -> typer.Typer:
     @app.command(epilog=f"Example: {name} check my-data")
     def check(data: Data, task: Task = None) -> None:
         """List what is used, what is left out, and every problem."""
-        from common.report import terminal
+        from common.report.check import show_samples
 
         samples = application().load(data, settings=_settings(None, task))
-        terminal.show_samples(samples)
+        show_samples(samples)
         if samples.problems:
             raise InputError(f"{samples.name} has {len(samples.problems)} problems, listed above.")
 
@@ -117,7 +117,7 @@ def build(name: str, summary: str, example_study: str) -> typer.Typer:
     @app.command(epilog=f"Example: {name} compare runs/best runs/fast")
     def compare(first: RunFolder, second: RunFolder) -> None:
         """Test whether two runs' AUCs on the same cases differ."""
-        from common.report.terminal import show_comparison
+        from common.report.comparison import show_comparison
         from common.runs import Run
 
         show_comparison(Run.open(first), Run.open(second))

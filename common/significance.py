@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from common import metrics
 from common.errors import InputError
+from common.evaluation import metrics
 from common.runs import Run
 
 RESAMPLES = 10_000

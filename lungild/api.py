@@ -1,11 +1,11 @@
 """The Python interface. The commands call these same functions."""
 
 from common.application import Application
-from lungild.cohort import map_scans
-from lungild.experiment import prepare
-from lungild.lungs import segment_file as segment
+from lungild.lungs.finding import segment_file as segment
+from lungild.maps.cohort import map_scans
+from lungild.patterns.studies import STUDIES
+from lungild.patterns.tasks import prepare
 from lungild.recipes import RECIPES
-from lungild.studies import STUDIES
 
 __all__ = ["cross_validate", "evaluate", "load", "map_scans", "segment", "study", "train"]
 

@@ -35,7 +35,7 @@ def segment(
     scan: ScanPath, out: Annotated[Path, typer.Option(help="The NIfTI file to write.")], series: Series = None
 ) -> None:
     """Find the lungs: 1 is the patient's right, 2 the left."""
-    from lungild.lungs import segment_file
+    from lungild.lungs.finding import segment_file
 
     right, left = segment_file(scan, out, series=series)
     print(f"Right lung {right:,.0f} ml, left lung {left:,.0f} ml: {out}")
@@ -57,7 +57,7 @@ def map_(
     cluster: cli.Cluster = None,
 ) -> None:
     """Map and quantify whole scans. The same command skips the scans that are done."""
-    from lungild.cohort import map_scans, show
+    from lungild.maps.cohort import map_scans, show
 
     extras = {"probabilities": probabilities, "dicom_seg": dicom_seg, "overwrite": overwrite}
     cohort = map_scans(run, scans, out, step=step, lungs=lungs, series=series, cluster=cluster, **extras)

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from common.files import write_csv
-from common.geometry import Grid, Scan, to_hu
+from common.loaders.geometry import Grid, Scan, to_hu
 from common.loaders.volumes import write_volume
-from lungild.anatomy import disc
-from lungild.patches import PATTERNS
+from lungild.data.patches import PATTERNS
+from lungild.slices import disc
 
 FIELD_MM = 340
 

@@ -10,7 +10,7 @@ from pydicom import uid
 from pydicom.dataset import Dataset
 
 from common.errors import reading
-from common.limits import require_volume_within
+from common.loaders.limits import require_volume_within
 
 # pydicom's warnings quote header values, which may identify the patient.
 warnings.filterwarnings("ignore", module="pydicom")

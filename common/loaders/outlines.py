@@ -11,8 +11,8 @@ from pydicom.dataset import Dataset
 
 from common.errors import InputError, reading
 from common.files import read_json
-from common.geometry import Grid, Scan, as_stored, resample, upright
 from common.loaders import dicom
+from common.loaders.geometry import Grid, Scan, as_stored, resample, upright
 from common.loaders.manifests import visible_files
 from common.loaders.pictures import read_label_picture
 from common.loaders.volumes import Volume, is_volume, read_volume

@@ -11,8 +11,8 @@ from pydicom.dataset import Dataset
 from pydicom.pixels import apply_color_lut, pixel_array
 
 from common.errors import InputError, reading
-from common.limits import require_within
 from common.loaders import dicom
+from common.loaders.limits import require_within
 
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".dcm")

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from common.errors import InputError
-from common.geometry import Grid, Scan, to_hu, upright
 from common.loaders import dicom
+from common.loaders.geometry import Grid, Scan, to_hu, upright
 from common.loaders.pictures import read_stored
 from common.loaders.series import read_series
 from common.loaders.volumes import is_volume, read_volume

@@ -12,9 +12,9 @@ from pydicom import uid
 from pydicom.dataset import Dataset
 
 from common.errors import InputError, reading
-from common.geometry import Grid, Scan, to_hu, upright
-from common.limits import require_volume_within
 from common.loaders import dicom
+from common.loaders.geometry import Grid, Scan, to_hu, upright
+from common.loaders.limits import require_volume_within
 from common.loaders.manifests import visible_files
 
 CT_CLASSES = {uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage}

@@ -14,7 +14,7 @@ import pandas as pd
 from bs4 import UnicodeDammit
 
 from common.errors import InputError, reading
-from common.limits import LIMITS, require_within
+from common.loaders.limits import LIMITS, require_within
 
 HEADER_WITHIN_ROWS = 30
 Rows = list[list[str]]

@@ -10,8 +10,8 @@ import numpy as np
 
 from common.errors import InputError, reading
 from common.files import write_bytes
-from common.geometry import Grid, as_stored, resample
-from common.limits import require_volume_within
+from common.loaders.geometry import Grid, as_stored, resample
+from common.loaders.limits import require_volume_within
 
 NIFTI = (".nii", ".nii.gz")
 SUFFIXES = (*NIFTI, ".nrrd", ".nhdr", ".mha", ".mhd")

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from common import metrics
+from common.evaluation import metrics
 from common.report.style import colour
 
 BAND_RESAMPLES = 200

@@ -11,8 +11,9 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from common import console, metrics
+from common import console
 from common.errors import InputError
+from common.evaluation import metrics
 from common.files import read_arrays, read_json, to_csv, write_text
 from common.report import figures, prose, style, tables
 from common.runs import Run, find_runs

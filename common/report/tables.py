@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from common import metrics
+from common.evaluation import metrics
 from common.report.prose import MEASURES, stated
 from common.runs import Run
 

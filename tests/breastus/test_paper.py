@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from breastus import api, networks
-from breastus.experiment import prepare
+from breastus import api
+from breastus.classifier import networks
+from breastus.classifier.tasks import prepare
 from breastus.recipes import PAPER
 from tests.builders import manifest_of, saved, sets
 
@@ -31,11 +32,11 @@ def test_the_network():
 
 
 def test_each_class_is_brought_to_2000_and_nothing_is_turned_upside_down(breast_data):
-    (experiment,) = prepare(breast_data, [PAPER], None)
-    regions = experiment.lesions.regions
+    (task,) = prepare(breast_data, [PAPER], None)
+    regions = task.lesions.regions
     regions[:] = 0
     regions[:, : regions.shape[1] // 2, : regions.shape[1] // 2] = 128  # the top left
-    feed = experiment.feed(experiment.splits(3, 0)[0], 0)
+    feed = task.feed(task.splits(3, 0)[0], 0)
     images = next(feed.batches(128, np.random.default_rng(0)))[0][..., 0]
     assert feed.quotas.tolist() == [2000, 2000, 2000, 2000, 0] and images.shape == (128, 224, 224)
     assert not images[:, -1].any() and 40 < (images[:, 0, -1] > 0).sum() < 88  # about half are mirrored

@@ -3,8 +3,9 @@ import pytest
 from safetensors.numpy import save_file
 from scipy.signal import correlate
 
-from common import backbones, models, runtime
+from common import runtime
 from common.errors import InputError
+from common.networks import backbones, models
 from common.runtime import keras
 
 

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
-from lungild import api, networks, patches
-from lungild.experiment import prepare
-from lungild.patches import Slice
+from lungild import api
+from lungild.data import patches
+from lungild.patterns import networks
+from lungild.patterns.tasks import prepare
 from lungild.recipes import PAPER
+from lungild.slices import Slice
 from tests.builders import sets
 
 
@@ -56,10 +58,10 @@ def test_a_training_context_shows_no_held_out_pixel():
 
 
 def test_every_class_is_brought_to_sixteen_times_the_rarest(lung_data):
-    (experiment,) = prepare(lung_data, [PAPER], None)
-    (split,) = experiment.splits(None, 0)
-    rarest = np.bincount(experiment.samples.labels[split.train]).min()
-    assert experiment.feed(split, 0).quotas.tolist() == [16 * rarest] * 7
+    (task,) = prepare(lung_data, [PAPER], None)
+    (split,) = task.splits(None, 0)
+    rarest = np.bincount(task.samples.labels[split.train]).min()
+    assert task.feed(split, 0).quotas.tolist() == [16 * rarest] * 7
 
 
 def test_a_short_paper_run_gives_its_estimate_and_says_when_patients_are_shared(command, lung_data, tmp_path):

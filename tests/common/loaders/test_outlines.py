@@ -9,7 +9,7 @@ from pydicom import uid
 from common.errors import InputError
 from common.loaders.outlines import read_regions
 from common.loaders.scans import read_scan
-from lungild.dicom_seg import write_seg
+from lungild.maps.dicom_seg import write_seg
 from tests.builders import ct_series, dicom, item
 
 

@@ -9,7 +9,7 @@ from openpyxl import Workbook
 
 from common import files
 from common.errors import InputError
-from common.limits import LIMITS
+from common.loaders.limits import LIMITS
 from common.loaders.manifests import open_manifest
 from common.loaders.tables import number, read_table
 

@@ -1,0 +1,1 @@
+"""The lesion classifiers: their networks, tasks and studies."""

@@ -1,0 +1,98 @@
+"""The networks. Each takes a grey region from 0 to 255, and gives class probabilities."""
+
+from typing import Any
+
+import numpy as np
+
+from breastus.lesions import shape
+from breastus.recipes import BreastRecipe
+from common.errors import InputError
+from common.networks import backbones, models
+from common.runtime import keras
+
+layers = keras.layers
+IMAGE_LOGITS = "exact_logits"
+GREY_MEAN, GREY_SPREAD = 76.5, 56.1  # typical of B-mode around a lesion
+
+
+def build(recipe: BreastRecipe, classes: int) -> keras.Model:
+    image = keras.Input((recipe.input_px, recipe.input_px, 1), name="image")
+    x = layers.Rescaling(1 / GREY_SPREAD, -GREY_MEAN / GREY_SPREAD, name="exact_normalisation")(image)
+    if recipe.network == "paper":
+        x = hizukuri(x, recipe)
+    elif recipe.network == "alexnet":
+        x = backbones.alexnet(x, backbones.fetch(recipe.weights), recipe.dropout)
+    else:
+        # The fourth stage holds three quarters of the weights, and added nothing on validation.
+        x = backbones.resnet(x, backbones.fetch(recipe.weights), stages=3)
+        x = layers.Dropout(recipe.dropout)(layers.GlobalAveragePooling2D()(x))
+    start = "zeros" if recipe.weights else "glorot_uniform"  # a random head would jolt pretrained layers
+    logits = layers.Dense(classes, kernel_initializer=start, name=IMAGE_LOGITS)(x)
+    return keras.Model(image, models.probabilities(logits), name=f"breastus_{recipe.network}")
+
+
+def with_second_head(model: keras.Model, classes: int) -> keras.Model:
+    """For training: probabilities (sample, head, class), the model's own first and padded with zeros."""
+    features = model.get_layer(IMAGE_LOGITS).input
+    second = layers.Dense(classes, kernel_initializer="zeros", name="exact_second_head")(features)
+    padding = ((0, 0), (0, classes - model.output.shape[1]))
+    first = keras.ops.pad(model.layers[-1].input, padding, constant_values=models.IMPOSSIBLE)
+    both = layers.Softmax(name="exact_probabilities")(keras.ops.stack([first, second], axis=1))
+    return keras.Model(model.input, both, name=model.name)
+
+
+def _heads(model: keras.Model) -> list[Any]:
+    return sorted((layer for layer in model.layers if layer.name.startswith(IMAGE_LOGITS)), key=lambda own: own.name)
+
+
+def add_to_logits(model: keras.Model, offsets: np.ndarray) -> None:
+    for head in _heads(model):
+        head.bias.assign_add(offsets.astype(np.float32))
+
+
+def branches(model: keras.Model) -> list[keras.Model]:
+    """Each network in a model, from the image to its own logits."""
+    return [models.part(model.inputs[0], head.output) for head in _heads(model)]
+
+
+def hizukuri(x: Any, recipe: BreastRecipe) -> Any:
+    """Hizukuri and Nakayama, Diagnostics 8(3), 2018, Fig. 2: maps of 112, 55, 27 and 13 from 224 pixels.
+
+    With three convolutions the last is dropped; with five, one more like it comes before the last pooling.
+    """
+    plan = [(64, 7), (192, 5), (256, 3), (256, 3), (256, 3)][: recipe.convolutions]
+    for number, (filters, size) in enumerate(plan, start=1):
+        stride = 2 if number == 1 else 1
+        filters = max(1, round(filters * recipe.width))
+        x = layers.Conv2D(filters, size, stride, "same", activation="relu", name=f"conv{number}")(x)
+        if number <= 3:
+            x = layers.BatchNormalization(momentum=0.9, name=f"norm{number}")(x)
+        if number <= 3 or number == len(plan):
+            if x.shape[1] < 3:
+                raise InputError(f"input_px is {recipe.input_px}; the paper's network needs at least 61.")
+            x = layers.MaxPooling2D(3, 2, name=f"pool{number}")(x)
+    x = layers.Flatten()(x)
+    for number in (1, 2):
+        x = layers.Dense(recipe.dense_units, activation="relu", name=f"dense{number}")(x)
+        x = layers.Dropout(recipe.dropout)(x)
+    return x
+
+
+def with_outline(model: keras.Model, kernel: np.ndarray) -> keras.Model:
+    """The model with a second input, `outline_input`, whose product with `kernel` adds to its logits."""
+    outline = keras.Input((len(shape.MEASURES) + 1,), name="outline")
+    head = layers.Dense(kernel.shape[1], use_bias=False, name="exact_outline_logits")
+    logits = layers.Add(name="exact_joint_logits")([models.logits_of(model), head(outline)])
+    head.set_weights([kernel])
+    return models.part([model.input, outline], models.probabilities(logits), model.name)
+
+
+def outline_input(measures: np.ndarray) -> np.ndarray:
+    """The measures and a 1; all zeros without an outline, so that the image alone decides."""
+    known = np.isfinite(measures).all(axis=1, keepdims=True)
+    return np.where(known, np.c_[measures, np.ones(len(measures))], 0).astype(np.float32)
+
+
+def inputs(model: keras.Model, images: np.ndarray, measures: np.ndarray) -> models.Inputs:
+    images = images[..., None].astype(np.float32)
+    return (images, outline_input(measures)) if len(model.inputs) == 2 else images

@@ -1,0 +1,49 @@
+"""Telling an input that is unlike the training images, by the Mahalanobis distance of its mid-level textures."""
+
+from typing import Any
+
+import numpy as np
+
+from breastus.classifier import networks
+from common.data.splits import Split
+from common.networks import models
+from common.runtime import keras
+
+LIMIT = 1.7  # times the validation images' median distance
+MOST_TRAINING_IMAGES = 3000
+
+
+def textures(model: keras.Model) -> Any:
+    """Each channel's mean, at the first map that is an eighth of the image: a symbolic tensor."""
+    side = model.inputs[0].shape[1]
+    maps = [
+        layer for layer in networks.branches(model)[0].layers if layer.name.startswith(("stage", "pool", "max_pool"))
+    ]
+    maps = [layer for layer in maps if layer.name.startswith("stage")] or maps
+    eighth = [layer for layer in maps if side / 10 <= layer.output.shape[1] <= side / 8]
+    return keras.layers.GlobalAveragePooling2D(name="exact_textures")((eighth or maps)[-1].output)
+
+
+def fit(model: keras.Model, images: np.ndarray, split: Split) -> dict[str, Any]:
+    from sklearn.covariance import LedoitWolf
+
+    describe = models.part(model.inputs[0], textures(model))
+    train, validation = (
+        models.in_batches(describe, lambda own: images[own, ..., None].astype(np.float32), indices, 16)
+        for indices in (split.train[:: 1 + len(split.train) // MOST_TRAINING_IMAGES], split.validation)
+    )
+    mean, spread = _compressed(train).mean(axis=0), _compressed(train).std(axis=0) + 1e-3
+    covariance = LedoitWolf().fit((_compressed(train) - mean) / spread).covariance_
+    variances, axes = np.linalg.eigh(covariance)
+    fitted = {"mean": mean, "whitening": axes / np.sqrt(variances.clip(1e-3)) / spread[:, None]}
+    fitted["whitening"] /= LIMIT * np.median(strangeness(fitted, validation)) + 1e-9
+    return fitted
+
+
+def strangeness(fitted: dict[str, Any], features: np.ndarray) -> np.ndarray:
+    """Above 1 is unlike the training images."""
+    return np.linalg.norm((_compressed(features) - fitted["mean"]) @ fitted["whitening"], axis=-1)
+
+
+def _compressed(features: np.ndarray) -> np.ndarray:
+    return np.sign(features) * np.sqrt(np.abs(features))

@@ -1,0 +1,1 @@
+"""Manifests and published layouts as samples."""

@@ -1,0 +1,1 @@
+"""A lesion in its image: its region and its shape."""

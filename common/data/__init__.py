@@ -1,0 +1,1 @@
+"""Samples, their splits, duplicates among them, and augmentation."""

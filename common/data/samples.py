@@ -1,0 +1,127 @@
+"""A data set once it has been read: what is known of each sample, and who must stay together."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from common.data.duplicates import Prints, find_leaks
+from common.errors import require_no_problems
+from common.loaders.manifests import Manifest
+from common.loaders.tables import canonical
+
+CORE_COLUMNS = ("id", "patient", "truth", "row")
+FEWEST_PATIENTS = 5
+TRAINING_ONLY = ("train", "training")  # values of the fold column
+VALIDATION_ONLY = ("val", "valid", "validation")
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """One row of `table` per sample: `CORE_COLUMNS`, then subgroups.
+
+    `truth` is a class name, or empty for a sample that only helps training. `targets` (sample, class)
+    marks the classes that each sample may be: one, or several where the label is coarse.
+    """
+
+    name: str
+    classes: tuple[str, ...]
+    table: pd.DataFrame
+    targets: np.ndarray
+    fingerprint: str
+    prints: Prints
+    group_of: dict[str, str] = field(default_factory=dict)  # patient → the patient whose split they follow
+    fold_of: dict[str, str] = field(default_factory=dict)  # patient → fold, where the data fixes it
+    synthetic: bool = False
+    notes: tuple[str, ...] = ()
+    problems: tuple[str, ...] = ()
+    leaks: tuple[str, ...] = ()
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Class indices; -1 where the class is not known exactly."""
+        return pd.Index(self.classes).get_indexer(self.table["truth"])
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        return np.array([self.group_of.get(patient, patient) for patient in self.table["patient"]])
+
+    @property
+    def subgroups(self) -> list[str]:
+        return [name for name in self.table if name not in CORE_COLUMNS]
+
+    @cached_property
+    def counts(self) -> pd.DataFrame:
+        return class_counts(self.table, self.classes)
+
+    def require_sound(self) -> None:
+        require_no_problems(self.name, self.problems)
+
+
+def class_counts(table: pd.DataFrame, classes: tuple[str, ...]) -> pd.DataFrame:
+    """Samples and patients per class, and whether a class has too few patients to judge.
+
+    That is fewer than five, and under a tenth of the commonest class's.
+    """
+    by_class = table.groupby("truth")["patient"]
+    counts = pd.DataFrame({"samples": by_class.size(), "patients": by_class.nunique()})
+    counts = counts.reindex(list(classes), fill_value=0).rename_axis("class")
+    patients = counts["patients"]
+    counts["too_few"] = (patients == 0) | ((patients < FEWEST_PATIENTS) & (patients * 10 < patients.max()))
+    return counts
+
+
+def gather(
+    manifest: Manifest,
+    table: pd.DataFrame,
+    classes: tuple[str, ...],
+    prints: Prints,
+    *,
+    fingerprint: str,
+    used_columns: tuple[str, ...],
+    targets: np.ndarray | None = None,
+) -> Samples:
+    """Join samples (`id`, `truth`, `row`) with what their manifest rows say, and look for leaks."""
+    rows = manifest.rows
+    table = table.join(rows["patient"], on="row")[list(CORE_COLUMNS)]
+    table = table.join(manifest.subgroups(used_columns), on="row").reset_index(drop=True)
+    if targets is None:
+        targets = table["truth"].to_numpy()[:, None] == np.array(classes, dtype=object)
+    group_of, leaks = find_leaks(prints, rows["patient"])
+    notes, problems = list(manifest.notes), list(manifest.problems)
+    if leaks:
+        notes.append(
+            f"{len(group_of)} patients share the same or nearly the same image with another patient. "
+            "They are kept on one side of every split; `check` lists the rows."
+        )
+    if table.empty and not problems:
+        problems.append("no row gives a sample")
+
+    fold_of = {}
+    if "fold" in rows and rows["fold"].any():
+        folds = rows["fold"].map(canonical).str.replace(r"^0*(\d+)[.,]0+$", r"\1", regex=True)
+        named = folds[folds != ""]
+        if not named.isin(TRAINING_ONLY).all():
+            problems += [f"row {number}: fold is empty; fill it in every row" for number in rows.index[folds == ""]]
+        for patient, own in named.groupby(rows["patient"].map(lambda name: group_of.get(name, name))):
+            if own.nunique() > 1:
+                problems.append(
+                    f"rows {', '.join(map(str, own.index))}: the fold column puts patient {patient}, or copies of "
+                    f"their images, in folds {' and '.join(own.unique())}. Give them one fold."
+                )
+        fold_of = dict(zip(rows["patient"][named.index], named, strict=True))
+    return Samples(
+        manifest.name,
+        classes,
+        table,
+        targets.astype(np.float32),
+        fingerprint,
+        prints,
+        group_of,
+        fold_of,
+        bool(manifest.synthetic),
+        tuple(notes),
+        tuple(problems),
+        tuple(leaks),
+    )

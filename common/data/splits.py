@@ -1,0 +1,162 @@
+"""Training, validation and test sets that share no patient."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from common.data.samples import TRAINING_ONLY, VALIDATION_ONLY, Samples
+from common.errors import InputError, unknown
+from common.loaders.tables import canonical
+
+TEST_SHARE = 0.2  # without cross-validation
+_ATTEMPTS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Sample indices. Only samples whose class is known exactly are validated or tested on."""
+
+    fold: str
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+
+def deal(groups: np.ndarray, labels: np.ndarray, shares: Sequence[float], rng: np.random.Generator) -> np.ndarray:
+    """A part for each sample, keeping groups whole and giving each part its share of every class.
+
+    Every part gets every class if a way is found. A class too rare for that goes to the largest part first.
+    """
+    _, group_index = np.unique(groups, return_inverse=True)
+    _, label_index = np.unique(labels, return_inverse=True)
+    counts = np.zeros((group_index.max() + 1, label_index.max() + 1))
+    np.add.at(counts, (group_index, label_index), 1)
+    # Each group's share of each class, and of the patients.
+    weights = np.column_stack([counts / counts.sum(axis=0), np.full(len(counts), 1 / len(counts))])
+    wanted = np.array(shares)[:, None] / sum(shares)
+    holders = np.count_nonzero(weights, axis=0)
+    scarce = np.where(weights > 0, holders, np.inf).min(axis=1).clip(max=3 * len(shares))
+
+    best_cost, best = np.inf, np.zeros(len(counts), int)
+    for _ in range(max(1, min(_ATTEMPTS, 6000 // len(counts)))):
+        held = np.zeros((len(shares), weights.shape[1]))
+        parts = np.zeros(len(counts), int)
+        left = holders.copy()
+        size = weights.max(axis=1) * rng.lognormal(0, 1, len(counts))
+        for group in np.lexsort((-size, scarce)):
+            own = weights[group]
+            # A class is urgent once its remaining groups are only enough for the parts still without it.
+            urgent = (own > 0) & (left <= (held == 0).sum(axis=0))
+            need = ((held == 0) & urgent).sum(axis=1) * (1 + wanted[:, 0])
+            parts[group] = part = np.argmin(((held + own / 2) / wanted) @ own - 1e3 * need)
+            held[part] += own
+            left -= own > 0
+        cost = 1e3 * ((held == 0) * (1 + wanted)).sum() + ((held - wanted) ** 2 / wanted).sum()
+        if cost < best_cost:
+            best_cost, best = cost, parts
+    return _repaired(best, counts > 0, 1 + wanted)[group_index]
+
+
+def _repaired(parts: np.ndarray, holds: np.ndarray, importance: np.ndarray) -> np.ndarray:
+    """Swap or move groups while that brings a class to a part that lacks it. Patients may have several classes."""
+
+    def lacking(parts: np.ndarray) -> np.ndarray:
+        return ~((parts == np.arange(len(importance))[:, None]) @ holds)
+
+    for part, label in np.argwhere(lacking(parts) & (holds.sum(axis=0) >= len(importance))):
+        partners = [*np.flatnonzero(parts == part)[:_ATTEMPTS], None]
+        for group, partner in product(np.flatnonzero(holds[:, label])[:_ATTEMPTS], partners):
+            trial = parts.copy()
+            trial[group if partner is None else partner], trial[group] = parts[group], part
+            if (lacking(trial) * importance).sum() < (lacking(parts) * importance).sum() - 1e-9:
+                return _repaired(trial, holds, importance)
+    return parts
+
+
+def by_patient(samples: Samples, folds: int | None, validation_share: float, seed: int, by: str = "") -> list[Split]:
+    """Cross-validation folds, or with `folds=None` one split that holds out a fifth of the patients.
+
+    The data's own folds take precedence, and the values of the subgroup column `by` over those.
+    """
+    rng = np.random.default_rng([seed, 0])
+    groups, labels = samples.groups, samples.labels
+    patients = len(set(groups))
+    if patients < 3:
+        raise InputError(f"{patients} patients are too few: training, validation and test each need their own.")
+    fold_of = _given_folds(samples, by)
+    if np.isin(fold_of, ("", *TRAINING_ONLY)).all() and (open_ := fold_of == "").any():
+        patients = len(set(groups[open_]))
+        if folds and not 2 <= folds <= patients:
+            raise InputError(f"--folds is {folds}; with {patients} patients it must be from 2 to {patients}.")
+        parts = deal(groups[open_], labels[open_], [1] * folds if folds else [1 - TEST_SHARE, TEST_SHARE], rng)
+        fold_of[open_] = (parts + 1).astype(str) if folds else np.array(["train", "1"])[parts]
+    names = sorted(set(fold_of) - {"", *TRAINING_ONLY, *VALIDATION_ONLY}, key=lambda name: (len(name), name))
+    if not names:
+        raise InputError("the fold column leaves nothing to test on. Give some patients the fold `test`.")
+    if folds is None:
+        names = ["test"] if "test" in names else names[:1]
+
+    splits = []
+    for name in names:
+        test = fold_of == name
+        rest = ~np.isin(groups, groups[test])
+        validation = rest & np.isin(fold_of, VALIDATION_ONLY)
+        free = rest & (labels >= 0)
+        if len(set(groups[free])) < 2:
+            raise InputError(f"fold {name} leaves too few patients to train and validate on. Use more folds.")
+        if not validation.any():
+            parts = deal(groups[free], labels[free], [1 - validation_share, validation_share], rng)
+            validation = np.isin(groups, groups[free][parts == 1])
+        chosen = (rest & ~validation, validation & (labels >= 0), test & (labels >= 0))
+        if not chosen[2].any():
+            raise InputError(f"fold {name} has no sample to test on. Use fewer folds.")
+        splits.append(Split(str(name), *map(np.flatnonzero, chosen)))
+    return splits
+
+
+def _given_folds(samples: Samples, by: str) -> np.ndarray:
+    if by:
+        if canonical(by) not in samples.subgroups:
+            raise unknown("subgroup column", by, samples.subgroups)
+        return samples.table[canonical(by)].to_numpy(object, copy=True)
+    return np.array([samples.fold_of.get(patient, "") for patient in samples.table["patient"]], object)
+
+
+def by_sample(samples: Samples, folds: int | None, per_class: int, seed: int) -> list[Split]:
+    """The lung paper's split, in which patients are shared: `per_class` samples each to validate and to test.
+
+    A class gives at most a quarter of its samples to each. With `folds`, every sample is tested once instead.
+    """
+    rng = np.random.default_rng([seed, 0])
+    members = [rng.permutation(np.flatnonzero(samples.labels == label)) for label in range(len(samples.classes))]
+    splits = []
+    for fold in range(folds or 1):
+        parts: list[list[np.ndarray]] = []
+        for own in members:
+            held = min(per_class, len(own) // 4)
+            test = own[fold::folds] if folds else own[:held]
+            rest = own[~np.isin(own, test)]
+            parts.append([rest[held:], rest[:held], test])
+        splits.append(Split(str(fold + 1), *(np.sort(np.concatenate(part)) for part in zip(*parts, strict=True))))
+    if not all(len(split.validation) and len(split.test) for split in splits):
+        raise InputError("there are too few samples to split: a class needs at least 4.")
+    return splits
+
+
+def shortfalls(samples: Samples, splits: Sequence[Split]) -> list[str]:
+    """Why a class is missing from some fold's training, validation or test set."""
+    notes = []
+    for label, (name, patients) in enumerate(samples.counts["patients"].items()):
+        gaps = [
+            f"{part} set of fold {', '.join(folds)}"
+            for part in ("train", "validation", "test")
+            if (folds := [split.fold for split in splits if label not in samples.labels[getattr(split, part)]])
+        ]
+        if gaps:
+            notes.append(
+                f"Class {name} is missing from the {' and the '.join(gaps)}: it has {patients} patients, "
+                "and no patient is divided between sets."
+            )
+    return notes

@@ -1,0 +1,1 @@
+"""Metrics, intervals, calibration, and scoring a frozen model."""

@@ -1,0 +1,1 @@
+"""Backbones, the U-Net, model files and the trained model."""

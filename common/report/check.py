@@ -1,0 +1,31 @@
+"""What `check` prints."""
+
+import pandas as pd
+
+from common import console
+from common.data.samples import Samples
+
+
+def show_samples(samples: Samples) -> None:
+    known = samples.table[samples.labels >= 0]
+    name = samples.name + " (synthetic)" * samples.synthetic
+    print(f"{name}: {len(known):,} samples of {known['patient'].nunique():,} patients")
+    counts = samples.counts.reset_index()
+    console.show(
+        counts.assign(too_few=counts["too_few"].map({True: "too few to judge", False: ""})).rename(
+            columns={"too_few": ""}
+        )
+    )
+    if len(known):
+        each = known.groupby("patient").size()
+        print(f"Samples per patient: {each.min()} to {each.max()}, median {each.median():g}")
+        if len(each) <= 40:
+            console.show(pd.crosstab(known["patient"], known["truth"]).reset_index(names="patient id"))
+    if samples.subgroups:
+        print(f"Subgroups: {', '.join(samples.subgroups)}")
+    for note in samples.notes:
+        print(f"Note: {note}")
+    for leak in samples.leaks:
+        print(f"Leak: {leak}")
+    for problem in samples.problems:
+        print(f"Problem: {problem}")

@@ -1,0 +1,1 @@
+"""Tasks, the training loop, folds, cross-validation and studies."""

@@ -1,0 +1,1 @@
+"""Annotated scans as labelled slices and patches."""

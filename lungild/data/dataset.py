@@ -1,0 +1,98 @@
+"""A manifest of annotated scans as patches, with the slices that they were cut from."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from common.data.duplicates import Prints
+from common.data.samples import Samples, gather
+from common.errors import InputError
+from common.files import digest
+from common.loaders.manifests import Manifest, find_table, open_manifest
+from common.loaders.tables import canonical, read_table, whole_number
+from lungild.data import geneva
+from lungild.data.annotated import PICTURE_COLUMNS, read_row
+from lungild.data.patches import CONTEXT_PX
+from lungild.slices import Slice
+
+COLUMNS = ("image", "labels", "lungs", "series", "slice", "patch", "label", *PICTURE_COLUMNS)
+
+
+@dataclass(frozen=True, eq=False)
+class Tissue:
+    contexts: np.ndarray  # per sample: (n, 46, 46) in HU
+    slice_indices: np.ndarray
+    boxes: np.ndarray  # (top, left, bottom, right) in the whole slice's pixels
+    slices: list[Slice]  # per slice: cropped to the lungs
+    corners: np.ndarray  # (top, left) of the crop
+    patients: np.ndarray
+
+
+def read_tissue(data: Path, classes: tuple[str, ...] | None = None) -> tuple[Samples, Tissue]:
+    """`classes` are a trained model's; without them they come from the data."""
+    manifest = open_manifest(data, ("patient", "image", "labels"), (geneva.database, geneva.talisman))
+    class_names = _class_names(manifest)
+    rows = manifest.read_each(lambda row: read_row(manifest, row, class_names))
+    manifest.notes += sorted({note for own in rows.values() for note in own.notes})
+    marked = {name for own in rows.values() for name in own.names}
+    if class_names is None and any(name.startswith("class_") for name in marked):
+        manifest.notes.append("Classes are named by their values. A classes.csv (value,name) would name them.")
+    if classes is None:
+        order = list(dict.fromkeys((class_names or {}).values()))
+        classes = (*(name for name in order if name in marked), *sorted(marked - set(order)))
+    if others := sorted(marked - set(classes)):
+        manifest.notes.append(f"Left out: {', '.join(others)}. The model's classes are {', '.join(classes)}.")
+
+    slices: list[Slice] = []
+    records, patients, corners = [], [], [np.empty((0, 2))]
+    contexts, indices, boxes = [np.empty((0, CONTEXT_PX, CONTEXT_PX), np.int16)], [np.empty(0, int)], [np.empty((0, 4))]
+    for number, own in rows.items():
+        relabel = np.array([0, *(classes.index(name) + 1 if name in classes else 0 for name in own.names)], np.uint8)
+        kept = np.flatnonzero(relabel[own.labels])
+        records += [(f"row{number}-patch{i + 1}", own.names[own.labels[i] - 1], number) for i in kept]
+        contexts.append(own.contexts[kept])
+        indices.append(own.slice_indices[kept] + len(slices))
+        boxes.append(own.boxes[kept])
+        slices += [replace(image, labels=relabel[image.labels]) for image in own.slices]
+        corners.append(own.corners)
+        patients += [manifest.rows.loc[number, "patient"]] * len(own.slices)
+    if barren := [str(number) for number, own in rows.items() if own.slices and not len(own.labels)]:
+        manifest.notes.append(
+            f"{len(barren)} rows ({', '.join(barren[:10])}) give no patch: none of their regions fills 80% of "
+            "a 12.8 mm square inside the lung."
+        )
+    tissue = Tissue(
+        np.concatenate(contexts),
+        np.concatenate(indices),
+        np.concatenate(boxes),
+        slices,
+        np.concatenate(corners),
+        np.array(patients),
+    )
+    samples = gather(
+        manifest,
+        pd.DataFrame(records, columns=["id", "truth", "row"]),
+        classes,
+        Prints.of({number: own.prints for number, own in rows.items()}),
+        fingerprint=digest(
+            tissue.contexts,
+            *(layer for image in slices for layer in vars(image).values() if isinstance(layer, np.ndarray)),
+        ),
+        used_columns=COLUMNS,
+    )
+    return samples, tissue
+
+
+def _class_names(manifest: Manifest) -> dict[int, str] | None:
+    path = find_table(manifest.folder, "classes")
+    if path is None:
+        return None
+    names: dict[int, str] = {}
+    for number, row in read_table(path, ("value", "name")).iterrows():
+        value, name = whole_number(row["value"], f"{path}, row {number}: value"), canonical(row["name"])
+        if not name or names.setdefault(value, name) != name:
+            raise InputError(f"{path}, row {number}: the value {value} needs exactly one name.")
+    names.pop(0, None)  # unlabelled, whatever it is called
+    return dict(sorted(names.items()))

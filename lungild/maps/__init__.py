@@ -1,0 +1,1 @@
+"""Whole scans and cohorts as maps, tables and pages."""

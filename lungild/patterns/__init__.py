@@ -1,0 +1,1 @@
+"""The pattern classifiers: their networks, tasks and studies, and how they map a slice."""
