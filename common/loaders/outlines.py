@@ -1,5 +1,7 @@
 """Annotations of a scan, in any format, as named masks on the scan's grid."""
 
+import base64
+import io
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,6 +9,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 from pydicom.dataset import Dataset
 
 from common.errors import InputError, reading
@@ -62,7 +65,7 @@ def fill_polygon(points: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
 
 
 def read_labelme(path: Path, size: tuple[int, ...]) -> dict[str, np.ndarray]:
-    """Polygons, rectangles and circles by label."""
+    """Polygons, rectangles, circles and masks by label."""
     drawing = read_json(path)
     masks: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(size, bool))
     with reading(path, "LabelMe"):
@@ -72,6 +75,9 @@ def read_labelme(path: Path, size: tuple[int, ...]) -> dict[str, np.ndarray]:
         for shape in drawing["shapes"]:
             points = np.array(shape["points"], float) - 0.5  # LabelMe counts from the first pixel's corner
             kind = shape.get("shape_type") or "polygon"
+            if kind == "mask":
+                masks[shape["label"]] |= _pasted(shape["mask"], shape["points"][0], size)
+                continue
             if kind == "rectangle":
                 (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
                 points = np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
@@ -81,9 +87,17 @@ def read_labelme(path: Path, size: tuple[int, ...]) -> dict[str, np.ndarray]:
             elif kind in ("point", "points", "line", "linestrip"):
                 continue  # calipers and markers enclose nothing
             elif kind != "polygon":
-                raise InputError(f"{path} holds a shape of type {kind!r}. Use polygons, rectangles or circles.")
+                raise InputError(f"{path} holds a shape of type {kind!r}. Use polygons, rectangles, circles or masks.")
             masks[shape["label"]] |= fill_polygon(points, size)
     return dict(masks)
+
+
+def _pasted(encoded: str, corner: list[float], size: tuple[int, ...]) -> np.ndarray:
+    """A LabelMe mask shape: a PNG in base 64, whose first pixel is the image's pixel at `corner` (x, y)."""
+    with Image.open(io.BytesIO(base64.b64decode(encoded))) as picture:
+        mask = Image.new("L", (size[1], size[0]))
+        mask.paste(picture.convert("L"), (int(corner[0]), int(corner[1])))
+    return np.asarray(mask) > 0
 
 
 def in_file_order(path: Path, array: np.ndarray, grid: Grid) -> np.ndarray:

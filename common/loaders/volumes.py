@@ -2,11 +2,13 @@
 
 import gzip
 import re
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import nibabel
 import numpy as np
+from nibabel.wrapstruct import WrapStructError
 
 from common.errors import InputError, reading
 from common.files import write_bytes
@@ -77,8 +79,18 @@ def _read_itk(path: Path) -> Volume:
     return Volume(layers, Grid.from_affine(layers.shape[1:], affine[:, XYZ_TO_ARRAY]), tags)
 
 
-def write_volume(path: Path, array: np.ndarray, grid: Grid, scale: float = 1) -> None:
-    """NIfTI in the axis order of the scan's own file, with geometry and nothing else in the header.
+def read_description(path: Path) -> str:
+    """The `description` that a NIfTI file was written with, from its header alone. Empty for any other file."""
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            header = nibabel.Nifti1Header(file.read(nibabel.Nifti1Header.sizeof_hdr), check=False)
+    except (OSError, EOFError, zlib.error, WrapStructError):
+        return ""
+    return header["descrip"].item().decode(errors="replace") if header["magic"] == b"n+1" else ""
+
+
+def write_volume(path: Path, array: np.ndarray, grid: Grid, scale: float = 1, description: str = "") -> None:
+    """NIfTI in the axis order of the scan's file. The header holds geometry and `description` (80 bytes at most).
 
     NIfTI cannot hold uneven gaps or a tilted stack, so those go on `Grid.regular`, where they lie right.
     Readers multiply the stored values by `scale`.
@@ -95,5 +107,6 @@ def write_volume(path: Path, array: np.ndarray, grid: Grid, scale: float = 1) ->
     image.set_sform(affine, code="scanner")
     image.header.set_xyzt_units("mm")
     image.header.set_slope_inter(scale, 0)
+    image.header["descrip"] = description.encode()
     data = image.to_bytes()
     write_bytes(path, gzip.compress(data, 1, mtime=0) if path.suffix.lower() == ".gz" else data)
