@@ -1,5 +1,6 @@
 """A manifest of lesions as samples for one task."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
@@ -16,8 +17,8 @@ from common.data.duplicates import Prints, image_print
 from common.data.samples import Samples, gather
 from common.errors import InputError
 from common.files import digest
-from common.loaders.manifests import Manifest, Row, find_table, open_manifest
-from common.loaders.tables import canonical, read_table
+from common.loaders.manifests import Manifest, Row, open_manifest
+from common.loaders.tables import canonical
 
 COLUMNS = ("image", "label", "pathology", "mask", "frame", *BOX_COLUMNS)
 
@@ -42,9 +43,12 @@ class _Reading:
     prints: list[np.ndarray]
 
 
-def read_lesions(data: Path, recipe: BreastRecipe, classes: tuple[str, ...] | None = None) -> tuple[Samples, Lesions]:
-    """`classes` are a trained model's; without them they come from the data."""
+def read_lesions(
+    data: Path, recipe: BreastRecipe, classes: tuple[str, ...] | None = None, keep: Sequence[str] = ()
+) -> tuple[Samples, Lesions]:
+    """`classes` are a trained model's; without them they come from the data. `keep` names further columns."""
     manifest = open_manifest(data, ("patient", "image", "label"), layouts.PUBLISHED)
+    manifest.kept(keep)  # a mistyped column is refused before the images are read
     own_classes = _own_classes(manifest) | set(classes or ())
 
     def read(row: Row) -> _Reading:
@@ -106,6 +110,7 @@ def read_lesions(data: Path, recipe: BreastRecipe, classes: tuple[str, ...] | No
         Prints.of({number: readings[number].prints for number in kept}),
         fingerprint=digest(lesions.regions, lesions.measures, lesions.masks, *[lesions.histologies] * second_head),
         used_columns=COLUMNS,
+        keep=keep,
         targets=np.array(targets).reshape(len(kept), len(classes)),
     )
     return samples, lesions
@@ -132,8 +137,8 @@ def sample_ids(manifest: Manifest) -> pd.Series:
 
 
 def _own_classes(manifest: Manifest) -> set[str]:
-    if path := find_table(manifest.folder, "classes"):
-        return set(read_table(path, ("name",))["name"].map(canonical))
+    if found := manifest.table_beside("classes", ("name",)):
+        return set(found[1]["name"].map(canonical))
     return labels.own_vocabulary(manifest.rows["label"])
 
 

@@ -30,10 +30,12 @@ def busbra(folder: Path) -> Manifest | None:
         image="Images/" + table["id"] + ".png",
         mask="Masks/" + table["id"].str.replace("bus_", "mask_") + ".png",
     )
+    inputs = {path}
     if official := find(path.parent, "5-fold-cv.csv"):
         folds = read_table(official, ("id", "kfold")).set_index("id")["kfold"]
         rows["official_fold"] = rows["id"].map(folds).fillna("")
-    return Manifest(path.parent, rows)
+        inputs.add(official)
+    return Manifest(path.parent, rows, published_columns=("official_fold",), inputs=inputs)
 
 
 def class_folders(folder: Path) -> Manifest | None:

@@ -1,7 +1,9 @@
 """A data set once it has been read: what is known of each sample, and who must stay together."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,7 +21,7 @@ VALIDATION_ONLY = ("val", "valid", "validation")
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """One row of `table` per sample: `CORE_COLUMNS`, then subgroups.
+    """One row of `table` per sample: `CORE_COLUMNS`, then the kept columns, which are the `subgroups`.
 
     `truth` is a class name, or empty for a sample that only helps training. `targets` (sample, class)
     marks the classes that each sample may be: one, or several where the label is coarse.
@@ -37,6 +39,8 @@ class Samples:
     notes: tuple[str, ...] = ()
     problems: tuple[str, ...] = ()
     leaks: tuple[str, ...] = ()
+    unused_columns: tuple[str, ...] = ()  # of the manifest: neither read nor kept
+    inputs: frozenset[Path] = frozenset()  # every file, or folder of DICOM files, that was read
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -81,11 +85,12 @@ def gather(
     fingerprint: str,
     used_columns: tuple[str, ...],
     targets: np.ndarray | None = None,
+    keep: Sequence[str] = (),
 ) -> Samples:
     """Join samples (`id`, `truth`, `row`) with what their manifest rows say, and look for leaks."""
     rows = manifest.rows
     table = table.join(rows["patient"], on="row")[list(CORE_COLUMNS)]
-    table = table.join(manifest.subgroups(used_columns), on="row").reset_index(drop=True)
+    table = table.join(manifest.kept(keep), on="row").reset_index(drop=True)
     if targets is None:
         targets = table["truth"].to_numpy()[:, None] == np.array(classes, dtype=object)
     group_of, leaks = find_leaks(prints, rows["patient"])
@@ -124,4 +129,6 @@ def gather(
         tuple(notes),
         tuple(problems),
         tuple(leaks),
+        tuple(manifest.unused(used_columns, keep)),
+        frozenset(manifest.inputs),
     )

@@ -1,8 +1,7 @@
 """A data set's table: finding it, resolving its paths, and reading its rows without stopping at a bad one."""
 
-import re
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
@@ -12,14 +11,11 @@ import pandas as pd
 
 from common import console
 from common.errors import InputError
+from common.loaders import columns
 from common.loaders.tables import read_table
 
 T = TypeVar("T")
 Row = dict[str, str]
-
-_IDENTITY = re.compile(r"name|birth|born|geb|naiss|nasc|address|phone|mail|accession|(^|_)(dob|mrn|nom|ssn)(_|$)")
-_DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{8}"
-MOST_SUBGROUPS = 20
 
 
 @dataclass
@@ -30,6 +26,12 @@ class Manifest:
     rows: pd.DataFrame
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    published_columns: tuple[str, ...] = ()  # a published layout's columns that reach the outputs
+    inputs: set[Path] = field(default_factory=set)  # every file, or folder of DICOM files, read so far
+
+    def __post_init__(self) -> None:
+        if self.path.is_file():
+            self.inputs.add(self.path)
 
     @property
     def folder(self) -> Path:
@@ -44,8 +46,12 @@ class Manifest:
         return "synthetic" in self.rows and self.rows["synthetic"].str.lower().isin(["yes", "true", "1"]).any()
 
     def file(self, row: Row, column: str) -> Path:
-        """The file that a cell names, whatever its slashes and letter case."""
-        text = row.get(column, "")
+        """The file that a cell names, whatever its slashes and letter case. It is recorded in `inputs`."""
+        path = self._located(row.get(column, ""), column)
+        self.inputs.add(path)
+        return path
+
+    def _located(self, text: str, column: str) -> Path:
         if not text:
             raise InputError(f"{column} is empty; it must name a file.")
         if (self.folder / text).exists():
@@ -81,20 +87,27 @@ class Manifest:
             pool.shutdown(cancel_futures=True)
         return found
 
-    def subgroups(self, used: Collection[str]) -> pd.DataFrame:
-        """The other columns, less any that could identify someone: names, dates, values few patients share."""
-        most = min(MOST_SUBGROUPS, self.rows["patient"].nunique() // 2)
-        reserved = {"id", "patient", "fold", "truth", "group", "row", "synthetic", "likely", *used}
-        kept = [
-            name
-            for name, cells in self.rows.items()
-            if name not in reserved
-            and not name.startswith("p_")
-            and not _IDENTITY.search(name)
-            and not cells.str.match(_DATE).any()
-            and 1 < cells.nunique() <= most
-        ]
-        return self.rows[kept]
+    def kept(self, keep: Sequence[str] = ()) -> pd.DataFrame:
+        """The columns that reach the outputs, by row number: the standard ones, a published layout's, and `keep`.
+
+        It leaves out `id` and `patient`, which the caller writes itself, and adds to `notes` if it withholds a column.
+        """
+        names, notes = columns.choose(self.rows, keep, self.published_columns)
+        self.notes += [note for note in notes if note not in self.notes]
+        return self.rows[names]
+
+    def unused(self, used: Collection[str], keep: Sequence[str] = ()) -> list[str]:
+        """The columns that are neither read nor kept."""
+        known = {"id", "patient", "fold", "synthetic", *used, *self.kept(keep)}
+        return [name for name in self.rows if name not in known]
+
+    def table_beside(self, stem: str, required: Collection[str]) -> tuple[Path, pd.DataFrame] | None:
+        """A further table in the data set's folder, such as `classes.csv`."""
+        path = find_table(self.folder, stem)
+        if path is None:
+            return None
+        self.inputs.add(path)
+        return path, read_table(path, required)
 
 
 def find(folder: Path, *parts: str) -> Path | None:

@@ -23,6 +23,8 @@ def show_samples(samples: Samples) -> None:
             console.show(pd.crosstab(known["patient"], known["truth"]).reset_index(names="patient id"))
     if samples.subgroups:
         print(f"Subgroups: {', '.join(samples.subgroups)}")
+    if samples.unused_columns:
+        print(f"Columns not used: {', '.join(samples.unused_columns)}. --keep COLUMN lets one reach the outputs.")
     for note in samples.notes:
         print(f"Note: {note}")
     for leak in samples.leaks:

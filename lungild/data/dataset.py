@@ -1,5 +1,6 @@
 """A manifest of annotated scans as patches, with the slices that they were cut from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from common.data.duplicates import Prints
 from common.data.samples import Samples, gather
 from common.errors import InputError
 from common.files import digest
-from common.loaders.manifests import Manifest, find_table, open_manifest
-from common.loaders.tables import canonical, read_table, whole_number
+from common.loaders.manifests import Manifest, open_manifest
+from common.loaders.tables import canonical, whole_number
+from common.loaders.volumes import voxel_files
 from lungild.data import geneva
 from lungild.data.annotated import PICTURE_COLUMNS, read_row
 from lungild.data.patches import CONTEXT_PX
@@ -30,11 +32,13 @@ class Tissue:
     patients: np.ndarray
 
 
-def read_tissue(data: Path, classes: tuple[str, ...] | None = None) -> tuple[Samples, Tissue]:
-    """`classes` are a trained model's; without them they come from the data."""
+def read_tissue(data: Path, classes: tuple[str, ...] | None = None, keep: Sequence[str] = ()) -> tuple[Samples, Tissue]:
+    """`classes` are a trained model's; without them they come from the data. `keep` names further columns."""
     manifest = open_manifest(data, ("patient", "image", "labels"), (geneva.database, geneva.talisman))
+    manifest.kept(keep)  # a mistyped column is refused before the scans are read
     class_names = _class_names(manifest)
     rows = manifest.read_each(lambda row: read_row(manifest, row, class_names))
+    manifest.inputs.update([part for path in manifest.inputs for part in voxel_files(path)])
     manifest.notes += sorted({note for own in rows.values() for note in own.notes})
     marked = {name for own in rows.values() for name in own.names}
     if class_names is None and any(name.startswith("class_") for name in marked):
@@ -81,16 +85,18 @@ def read_tissue(data: Path, classes: tuple[str, ...] | None = None) -> tuple[Sam
             *(layer for image in slices for layer in vars(image).values() if isinstance(layer, np.ndarray)),
         ),
         used_columns=COLUMNS,
+        keep=keep,
     )
     return samples, tissue
 
 
 def _class_names(manifest: Manifest) -> dict[int, str] | None:
-    path = find_table(manifest.folder, "classes")
-    if path is None:
+    found = manifest.table_beside("classes", ("value", "name"))
+    if found is None:
         return None
+    path, table = found
     names: dict[int, str] = {}
-    for number, row in read_table(path, ("value", "name")).iterrows():
+    for number, row in table.iterrows():
         value, name = whole_number(row["value"], f"{path}, row {number}: value"), canonical(row["name"])
         if not name or names.setdefault(value, name) != name:
             raise InputError(f"{path}, row {number}: the value {value} needs exactly one name.")

@@ -96,12 +96,6 @@ def test_paths_from_windows_find_their_file(tmp_path, written):
     assert manifest.rows["patient"].tolist() == ["P1", "P1"]
 
 
-def test_columns_that_could_identify_someone_are_no_subgroups(tmp_path):
-    rows = [f"{i},Name{i % 2},19{i % 2}0,0{1 + i % 2}/02/1950,Person{i},{'AB'[i % 2]}" for i in range(12)]
-    (tmp_path / "manifest.csv").write_text("\n".join(["patient,Last name,DOB,seen,who,device", *rows]))
-    assert list(open_manifest(tmp_path, ["patient"]).subgroups([])) == ["device"]
-
-
 @given(st.lists(st.text("=+-@'\",; aé1\t", min_size=1).filter(str.strip), min_size=1, max_size=5))
 def test_written_text_is_never_a_formula_and_reads_back_whole(tmp_path_factory, texts):
     path = tmp_path_factory.mktemp("csv") / "t.csv"
