@@ -1,9 +1,13 @@
-"""Making probabilities mean what they say, and fixing an operating point, on validation data."""
+"""Making probabilities mean what they say, and fixing an operating point."""
+
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
+from common.evaluation import intervals
 from common.evaluation.metrics import log_loss
 
 
@@ -26,3 +30,40 @@ def threshold(positive_scores: np.ndarray, sensitivity: float) -> float | None:
     if not len(positive_scores):
         return None
     return float(np.quantile(positive_scores, 1 - sensitivity, method="weibull"))
+
+
+def too_few(positive_patients: int, sensitivity: float) -> bool:
+    """Whether even the lowest of these patients' scores is expected to miss too many: under 19 for 0.95."""
+    return bool(positive_patients / (positive_patients + 1) < sensitivity - 1e-9)
+
+
+def reached(positive: np.ndarray, called: np.ndarray, patient: np.ndarray) -> dict[str, Any]:
+    """`sensitivity`, `specificity` and their `intervals` at a threshold that other cases set. One value per sample."""
+    positive, called = np.asarray(positive, bool), np.asarray(called, bool)
+    index = pd.factorize(np.asarray(patient))[0]
+    figures: dict[str, Any] = {"intervals": {}}
+    for name, side in (("sensitivity", positive), ("specificity", ~positive)):
+        rate = intervals.proportion(np.bincount(index, side & (called == positive)), np.bincount(index, side))
+        figures[name] = float(rate.value)
+        figures["intervals"][name] = [float(rate.low), float(rate.high)]
+    return figures
+
+
+def operating_point(
+    positive: np.ndarray, scores: np.ndarray, patient: np.ndarray, fold: np.ndarray, sensitivity: float
+) -> dict[str, Any]:
+    """The `threshold` for a sensitivity from pooled out-of-fold scores, and what it `reached`. One value per sample.
+
+    Each fold is judged at the threshold of the other folds, and is left out if they have no positive case.
+    `positives` counts the positive patients, and `too_few` says whether they cannot support that sensitivity.
+    """
+    positive, scores = np.asarray(positive, bool), np.asarray(scores, float)
+    patient, fold = np.asarray(patient), np.asarray(fold)
+    thresholds = np.full(len(scores), np.nan)
+    for name in pd.unique(fold):
+        thresholds[fold == name] = threshold(scores[positive & (fold != name)], sensitivity)
+    judged = np.isfinite(thresholds)
+    figures = reached(positive[judged], (scores >= thresholds)[judged], patient[judged])
+    positives = len(set(patient[positive]))
+    pooled = threshold(scores[positive], sensitivity)
+    return figures | {"threshold": pooled, "positives": positives, "too_few": too_few(positives, sensitivity)}
