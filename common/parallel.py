@@ -1,15 +1,14 @@
 """Independent jobs: in turn in this process, one per GPU where there are several, or on a Dask cluster."""
 
-import multiprocessing
-import operator
-import os
-import shutil
-import subprocess
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from typing import Any, TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
+from typing import TypeVar
 
 from common.errors import InputError
+from common.gpu_worker import GpuWorker
+from common.hardware import visible_gpus
 
 T = TypeVar("T")
 
@@ -21,34 +20,31 @@ def completed(jobs: Sequence[Callable[[], T]], cluster: str | None = None) -> It
     elif len(jobs) > 1 and len(gpus := visible_gpus()) > 1:
         yield from _on_gpus(jobs, gpus)
     else:
-        yield from enumerate(map(operator.call, jobs))
-
-
-def visible_gpus() -> list[str]:
-    if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return [gpu for gpu in chosen.split(",") if gpu]
-    if not shutil.which("nvidia-smi"):
-        return []
-    query = subprocess.run(["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], capture_output=True, text=True)
-    return query.stdout.split() if query.returncode == 0 else []
-
-
-def _claim_gpu(free: Any) -> None:
-    os.environ["CUDA_VISIBLE_DEVICES"] = free.get()
+        for index, job in enumerate(jobs):
+            yield index, job()
 
 
 def _on_gpus(jobs: Sequence[Callable[[], T]], gpus: list[str]) -> Iterator[tuple[int, T]]:
-    context = multiprocessing.get_context("spawn")
-    free = context.Queue()
-    for gpu in gpus:
-        free.put(gpu)
-    pool = ProcessPoolExecutor(len(gpus), context, _claim_gpu, (free,))
-    try:
-        futures = {pool.submit(job): index for index, job in enumerate(jobs)}
-        for future in as_completed(futures):
-            yield futures[future], future.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    """A worker gets its next job only when its last has succeeded. An error or an early exit stops them all."""
+    waiting = deque(enumerate(jobs))
+    running: dict[Future[T], tuple[int, GpuWorker]] = {}
+    with ThreadPoolExecutor(len(gpus)) as threads, ExitStack() as workers:
+
+        def start_next(worker: GpuWorker) -> None:
+            index, job = waiting.popleft()
+            running[threads.submit(worker.run, job)] = index, worker
+
+        for gpu in gpus[: len(jobs)]:
+            worker = GpuWorker(gpu)
+            workers.callback(worker.stop)
+            start_next(worker)
+        while running:
+            future = next(as_completed(running))
+            index, worker = running.pop(future)
+            result = future.result()
+            if waiting:
+                start_next(worker)
+            yield index, result
 
 
 def _on_cluster(jobs: Sequence[Callable[[], T]], address: str) -> Iterator[tuple[int, T]]:

@@ -3,7 +3,6 @@
 Import Keras from here (`from common.runtime import keras`): the settings must precede its first import.
 """
 
-import ctypes
 import os
 import platform
 import random
@@ -17,17 +16,15 @@ from typing import Any
 
 import numpy as np
 
+from common import console, hardware
+
 if os.environ.setdefault("KERAS_BACKEND", "tensorflow") == "tensorflow":
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow leaves it off on some AMD processors
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
-if platform.libc_ver()[0] == "glibc":
-    # By default every large tensor is mapped afresh from the kernel, and page faults take a fifth of a step.
-    _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-    ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 1 << 30)
-    ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 30)
+hardware.keep_freed_memory()
 
 
 @contextmanager
@@ -60,6 +57,13 @@ with _silenced():
 
         _GPUS = [{"device_name": gpu.device_kind} for gpu in jax.devices() if gpu.platform == "gpu"]
 
+if not _GPUS and hardware.offers_gpu():
+    _install = "pip install '.[cuda]' in the clone" if TENSORFLOW else "pip install 'jax[cuda12]'"
+    console.say(
+        f"Note: an NVIDIA card is present but cannot be used, so this runs on the CPU. Run {_install}; "
+        "if that is done, see docs/installing.md."
+    )
+
 JIT = not TENSORFLOW  # XLA halves TensorFlow's rate on a CPU, and is not deterministic on a GPU
 # Keras' random seed is one per process, so two trainings in one process must take turns.
 TRAINING_TURN = threading.Lock()
@@ -74,6 +78,7 @@ def _processor() -> dict[str, Any]:
 
 
 def device() -> str:
+    """The name of the GPU or processor that computes, for a run's record."""
     if _GPUS:
         return str(_GPUS[0].get("device_name", "GPU"))
     return f"{_processor().get('model name', platform.machine())}, {os.cpu_count()} cores"
@@ -85,7 +90,9 @@ def precision(setting: str = "auto") -> str:
         return setting
     if _GPUS:
         capability = _GPUS[0].get("compute_capability", (8, 0))
-        return "mixed_bfloat16" if capability >= (8, 0) else "mixed_float16" if capability >= (7, 0) else "float32"
+        if capability >= (8, 0):
+            return "mixed_bfloat16"
+        return "mixed_float16" if capability >= (7, 0) else "float32"
     native = {"avx512_bf16", "amx_bf16"} & set(_processor().get("flags", "").split())
     return "mixed_bfloat16" if native and TENSORFLOW and os.environ["TF_ENABLE_ONEDNN_OPTS"] != "0" else "float32"
 
@@ -121,7 +128,8 @@ def start_afresh(seed: int) -> None:
     """Seed the next network's initial weights and dropout."""
     keras.backend.clear_session(free_memory=False)
     keras.utils.set_random_seed(seed)
-    # Keras draws layers' seeds from Python's shared generator, which a Dask worker's other threads use too.
+    # Keras draws layers' seeds from Python's shared generator, which a Dask worker's other threads draw from too.
+    # No public call gives it a separate one. tests/common/test_runtime.py fails if this stops having that effect.
     vars(sys.modules["keras.src.random.seed_generator"])["python_random"] = random.Random(seed)
 
 
@@ -131,12 +139,13 @@ def gradient(score: Callable[[Any, Any], Any]) -> Callable[[np.ndarray, np.ndarr
         return jax.grad(score)
 
     @tf.function
-    def slope(x: Any, other: Any) -> Any:
+    def traced_gradient(x: Any, other: Any) -> Any:
         return tf.gradients(score(x, other), x)[0]
 
-    return slope
+    return traced_gradient
 
 
 def versions() -> dict[str, str]:
+    """Of Keras and its backend, for a run's record."""
     backend = sys.modules[keras.backend.backend()]
     return {"keras": keras.__version__, backend.__name__: backend.__version__}
