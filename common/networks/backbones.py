@@ -1,41 +1,16 @@
 """ImageNet networks in stock Keras layers, with weights from safetensors files in torchvision's naming."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from common.errors import InputError, reading
+from common.errors import InputError
+from common.networks.pretrained import Weights, fetch, weights_record
 from common.runtime import keras
 
+__all__ = ["Weights", "alexnet", "fetch", "resnet", "vgg16", "weights_record"]
+
 layers = keras.layers
-Weights = dict[str, np.ndarray]
-
-
-def fetch(source: str) -> Weights:
-    """From a safetensors file, a folder holding `model.safetensors`, or Hugging Face. Empty for no source."""
-    from safetensors.numpy import load_file
-
-    if not source:
-        return {}
-    path = Path(source).expanduser()
-    if path.is_dir():
-        path /= "model.safetensors"
-    elif not path.exists() and path.suffix != ".safetensors":
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-        from huggingface_hub.utils import logging
-
-        logging.set_verbosity_error()
-        try:
-            cached = try_to_load_from_cache(source, "model.safetensors")
-            path = Path(cached if isinstance(cached, str) else hf_hub_download(source, "model.safetensors"))
-        except Exception as error:
-            raise InputError(
-                f"the weights {source} are no file here and could not be fetched from Hugging Face. "
-                "Without a network, copy their model.safetensors and --set its path in place of this name."
-            ) from error
-    with reading(path, "safetensors"):
-        return load_file(path)
 
 
 def _applied(layer: Any, x: Any, weights: Weights, name: str, parts: tuple[str, ...] = ("weight", "bias")) -> Any:
@@ -45,6 +20,7 @@ def _applied(layer: Any, x: Any, weights: Weights, name: str, parts: tuple[str, 
         return x
     for variable, part in zip(layer.weights, parts, strict=False):
         stored = weights.get(f"{name}.{part}", np.empty(0))
+        # PyTorch keeps kernels as (output, input, row, column), and Keras as (row, column, input, output).
         stored = stored.transpose(2, 3, 1, 0) if stored.ndim == 4 else stored.T
         if stored.ndim == 4 and variable.shape[2] == 1:  # a grey image is the same in all three channels
             stored = stored.sum(axis=2, keepdims=True)
@@ -57,21 +33,22 @@ def _applied(layer: Any, x: Any, weights: Weights, name: str, parts: tuple[str, 
 def resnet(x: Any, weights: Weights, stages: int) -> Any:
     """The first stages of ResNet-18 or -34 (He et al., 2016)."""
 
-    def unit(x: Any, conv: str, norm: str, filters: int, size: int, stride: int) -> Any:
+    def conv_and_norm(x: Any, conv: str, norm: str, filters: int, size: int, stride: int) -> Any:
         x = _applied(layers.Conv2D(filters, size, stride, "same", use_bias=False), x, weights, conv)
         statistics = ("weight", "bias", "running_mean", "running_var")
         return _applied(layers.BatchNormalization(momentum=0.9, epsilon=1e-5), x, weights, norm, statistics)
 
-    x = layers.MaxPooling2D(3, 2, "same")(layers.ReLU()(unit(x, "conv1", "bn1", 64, 7, 2)))
+    x = layers.MaxPooling2D(3, 2, "same")(layers.ReLU()(conv_and_norm(x, "conv1", "bn1", 64, 7, 2)))
     for stage in range(1, stages + 1):
-        filters = 32 << stage
-        blocks = max(2, len({key.split(".")[1] for key in weights if key.startswith(f"layer{stage}.")}))
-        for block in range(blocks):
-            at, stride = f"layer{stage}.{block}.", 2 if stage > 1 and block == 0 else 1
-            inner = layers.ReLU()(unit(x, at + "conv1", at + "bn1", filters, 3, stride))
-            inner = unit(inner, at + "conv2", at + "bn2", filters, 3, 1)
+        filters = 64 * 2 ** (stage - 1)
+        stored_blocks = {key.split(".")[1] for key in weights if key.startswith(f"layer{stage}.")}
+        for block in range(max(2, len(stored_blocks))):
+            prefix = f"layer{stage}.{block}."
+            stride = 2 if stage > 1 and block == 0 else 1
+            inner = layers.ReLU()(conv_and_norm(x, prefix + "conv1", prefix + "bn1", filters, 3, stride))
+            inner = conv_and_norm(inner, prefix + "conv2", prefix + "bn2", filters, 3, 1)
             if stride == 2:
-                x = unit(x, at + "downsample.0", at + "downsample.1", filters, 1, 2)
+                x = conv_and_norm(x, prefix + "downsample.0", prefix + "downsample.1", filters, 1, 2)
             x = layers.ReLU(name=f"stage{stage}_block{block + 1}")(layers.Add()([x, inner]))
     return x
 
@@ -99,8 +76,8 @@ def vgg16(x: Any, weights: Weights, dropout: float) -> Any:
             index += 2
         x = layers.MaxPooling2D(2)(x)
         index += 1
-    timm = "pre_logits.fc1.weight" in weights
-    names = ("pre_logits.fc1", "pre_logits.fc2") if timm else ("classifier.0", "classifier.3")
+    timm_naming = "pre_logits.fc1.weight" in weights
+    names = ("pre_logits.fc1", "pre_logits.fc2") if timm_naming else ("classifier.0", "classifier.3")
     return _hidden_layers(x, weights, 7, names, dropout)
 
 
