@@ -6,21 +6,34 @@ CUDA := $(shell nvidia-smi -L >/dev/null 2>&1 && echo '[cuda]')
 # Paths reach the shell as environment variables, so spaces, quotes and $ in them stay text.
 override DATA := $(value DATA)
 override OUT := $(value OUT)
-export DATA OUT RECIPE
+override REAL_DATA := $(value REAL_DATA)
+export DATA OUT RECIPE REAL_DATA
 run-folder = "$${OUT:-runs/$(1)-$(if $(DATA),$$(basename "$$DATA"),phantoms)-$$RECIPE}"
 
-.PHONY: help setup demo test train-ild cv-breast report data bench
+# Small networks keep one core busier than two, so the tests run in WORKERS processes of one thread each.
+WORKERS ?= 2
+PYTEST = TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1 OMP_NUM_THREADS=1 \
+	$(BIN)/pytest -q --numprocesses $(WORKERS) --dist loadfile
+
+.PHONY: help setup demo train-ild cv-breast report data builtin lint test test-quick test-real bench
 
 help:
 	@echo 'make demo                    both applications on phantoms, and the report'
 	@echo 'make train-ild | cv-breast   [DATA=...] [RECIPE=fast|best|paper] [OUT=...] [ARGS=...]'
 	@echo 'make report                  every run under runs/ into runs/report.html'
 	@echo 'make data                    download BUS-BRA into data/'
-	@echo 'make test | bench | setup'
+	@echo 'make builtin DATA=FOLDER     train the shipped models again, from public data'
+	@echo 'make test                    lint, types and tests'
+	@echo 'make test-quick              lint, and the tests that train nothing'
+	@echo 'make test-real REAL_DATA=... the tests on real data'
+	@echo 'make bench | setup'
 
 setup: .venv/installed
 
 .venv/installed: setup.cfg
+	@$(or $(wildcard $(BIN)/python),$(PYTHON)) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit( \
+		"Python 3.11, 3.12 or 3.13 is needed, and %s is %s. Delete .venv if there is one, and name another: %s" \
+		% (sys.executable, sys.version.split()[0], "make setup PYTHON=python3.13"))'
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.$(CUDA)'
 	touch $@
@@ -49,12 +62,26 @@ demo: setup
 data: setup
 	$(BIN)/breastus download --out data
 
-test: .venv/test-tools
+builtin: setup
+	@test -d "$$DATA" || { echo 'Name the folder of public data: make builtin DATA=FOLDER' >&2; exit 2; }
+	$(BIN)/python -m lungild.builtin.train_lungs "$$DATA"
+	$(BIN)/python -m lungild.builtin.train_patterns "$$DATA"
+
+lint: .venv/test-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q
+
+test: lint
+	$(BIN)/mypy
+	$(PYTEST) -m 'not real_data' $(ARGS)
+
+test-quick: lint
+	$(PYTEST) -m 'not real_data and not slow' $(ARGS)
+
+test-real: .venv/test-tools
+	@test -d "$$REAL_DATA" || { echo 'Name the folder of real data: make test-real REAL_DATA=FOLDER' >&2; exit 2; }
+	$(PYTEST) -m real_data $(ARGS)
 
 bench: setup
 	$(BIN)/python benchmarks/training.py

@@ -1,14 +1,25 @@
+import importlib
 import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
+
+from tests.slow import is_slow
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
 SHORT_LUNG = {"epochs": 4, "epoch_size": 1600, "learning_rate": 3e-3, "k": 2}
 SHORT_BREAST = {"epochs": 12, "input_px": 64, "width": 0.25, "dense_units": 64, "learning_rate": 2e-3, "dropout": 0.1}
+
+
+def pytest_itemcollected(item):
+    if "real_data" in item.fixturenames:
+        item.add_marker("real_data")
+    if is_slow(item.path, item.originalname):
+        item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -25,34 +36,54 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def lung_data(tmp_path_factory):
+def built_once(tmp_path_factory):
+    """`built_once(name, build)` is a folder that `build(folder)` has filled, once for all of pytest's processes."""
+    root = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        root = root.parent
+
+    def folder_of(name, build):
+        with FileLock(root / f"{name}.lock"):
+            if not (root / f"{name}.built").exists():
+                build(root / name)
+                (root / f"{name}.built").touch()
+        return root / name
+
+    return folder_of
+
+
+@pytest.fixture(scope="session")
+def lung_data(built_once):
     from lungild.phantom import write_phantoms
 
-    return write_phantoms(tmp_path_factory.mktemp("chests"), patients=12, slices=3)
+    return built_once("chests", lambda out: write_phantoms(out, patients=12, slices=3))
 
 
 @pytest.fixture(scope="session")
-def breast_data(tmp_path_factory):
+def breast_data(built_once):
     from breastus.phantom import write_phantoms
 
-    return write_phantoms(tmp_path_factory.mktemp("lesions"), patients=60)
+    return built_once("lesions", lambda out: write_phantoms(out, patients=60))
 
 
 @pytest.fixture(scope="session")
-def lung_run(lung_data, tmp_path_factory):
+def lung_run(lung_data, built_once):
+    from common.runs import Run
     from lungild import api
 
-    return api.train(
-        lung_data, tmp_path_factory.mktemp("lung-run"), settings=SHORT_LUNG | {"epochs": 10, "epoch_size": 6400}
-    )
+    changes = SHORT_LUNG | {"epochs": 10, "epoch_size": 6400}
+    return Run.open(built_once("lung-run", lambda out: api.train(lung_data, out, settings=changes)))
 
 
 @pytest.fixture(scope="session")
-def breast_run(breast_data, tmp_path_factory):
+def breast_run(breast_data, built_once):
     from breastus import api
+    from common.runs import Run
 
-    settings = SHORT_BREAST | {"outline": True, "epochs": 25}
-    return api.cross_validate(breast_data, tmp_path_factory.mktemp("breast-run"), folds=2, settings=settings)
+    changes = SHORT_BREAST | {"outline": True, "epochs": 25}
+    return Run.open(
+        built_once("breast-run", lambda out: api.cross_validate(breast_data, out, folds=2, settings=changes))
+    )
 
 
 @pytest.fixture
@@ -60,7 +91,7 @@ def command(capsys, monkeypatch):
     """Run a command in this process: its exit status, output and errors."""
 
     def run(application, *arguments):
-        cli = __import__(f"{application}.cli", fromlist=["main"])
+        cli = importlib.import_module(f"{application}.cli")
         monkeypatch.setattr("sys.argv", [application, *map(str, arguments)])
         capsys.readouterr()
         with pytest.raises(SystemExit) as stop:
