@@ -8,6 +8,7 @@ from pathlib import Path
 SHARED_FILES = [Path(__file__).with_name(name) for name in ("conftest.py", "builders.py")]
 TRAINS = r"""\b(train|cross_validate|study|train_on_batch|fit)\(|["'](train|cv|study)["'],"""
 STARTS_BROWSER_OR_CLUSTER = r"chromium|--cluster|LocalCluster"
+RUNS_THE_DOCS = r"\bexec\(|README\.md"  # whose examples train
 
 
 @cache
@@ -24,7 +25,7 @@ def is_slow(path, name):
     waiting = [name]
     while waiting:
         source = functions.pop(waiting.pop(), "")
-        if re.search(f"{TRAINS}|{STARTS_BROWSER_OR_CLUSTER}", source):
+        if re.search(f"{TRAINS}|{STARTS_BROWSER_OR_CLUSTER}|{RUNS_THE_DOCS}", source):
             return True
         waiting += re.findall(r"\w+", source)
     return False

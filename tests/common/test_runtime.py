@@ -1,15 +1,14 @@
+import random
+import runpy
+
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
-from scipy.signal import correlate
 
-from common import runtime
-from common.errors import InputError
-from common.networks import backbones, models
+from common import hardware, runtime
 from common.runtime import keras
 
 
-def test_fused_batch_normalisation_equals_keras_own():
+def test_fused_batch_normalisation_equals_that_of_keras():
     data = np.random.default_rng(0).normal(3, 2, (8, 20, 20, 4)).astype(np.float32)
     inputs = keras.Input(data.shape[1:])
     stock, fused = (keras.Model(inputs, keras.layers.BatchNormalization(momentum=0.5)(inputs)) for _ in range(2))
@@ -18,46 +17,27 @@ def test_fused_batch_normalisation_equals_keras_own():
         assert np.allclose(stock(data, training=training), fused(data, training=training), atol=2e-3)
 
 
-def test_an_averaged_model_is_flat_and_averages_logits(tmp_path):
-    def linear(weight):
-        x = keras.Input((1,))
-        model = keras.Model(x, models.probabilities(keras.layers.Dense(2, use_bias=False, name="exact_logits")(x)))
-        model.set_weights([np.array([[0, weight]])])
-        return model
-
-    models.save(models.averaged(linear(1), linear(3)), tmp_path / "model.keras", {})
-    assert models.load(tmp_path / "model.keras")[0].predict_on_batch(np.ones((1, 1)))[0, 1] == pytest.approx(
-        0.8808, abs=1e-4
-    )
+def kernel_and_dropout(seed, draws_by_other_threads):
+    runtime.start_afresh(seed)
+    for _ in range(draws_by_other_threads):
+        random.random()
+    dense, dropout = keras.layers.Dense(8), keras.layers.Dropout(0.5)
+    dense.build((None, 8))
+    return np.stack([dense.kernel.numpy(), dropout(np.ones((8, 8), np.float32), training=True)])
 
 
-def test_alexnet_weights_in_torchvisions_naming_and_layout(tmp_path):
-    rng = np.random.default_rng(0)
-    shapes = {0: (64, 3, 11, 11), 3: (192, 64, 5, 5), 6: (384, 192, 3, 3), 8: (256, 384, 3, 3), 10: (256, 256, 3, 3)}
-    shapes = {f"features.{index}": shape for index, shape in shapes.items()}
-    shapes |= {"classifier.1": (4096, 9216), "classifier.4": (4096, 4096)}
-    stored = {}
-    for name, shape in shapes.items():
-        stored[f"{name}.weight"] = (rng.random(shape, np.float32) - 0.5) * np.float32(5 / np.prod(shape[1:]) ** 0.5)
-        stored[f"{name}.bias"] = rng.random(shape[0], np.float32)
-    save_file(stored, tmp_path / "model.safetensors")
-    image = keras.Input((127, 127, 3))
-    hidden = backbones.alexnet(image, backbones.fetch(str(tmp_path)), 0.5)
-    layers = keras.Model(image, hidden).layers
-    flat = next(index for index, layer in enumerate(layers) if isinstance(layer, keras.layers.Flatten))
-    pixels = rng.random((1, 127, 127, 3), np.float32)
-    first, last, dense = map(
-        np.asarray, keras.Model(image, [layers[i].output for i in (2, flat - 1, flat + 1)])(pixels)
-    )
+def test_a_seed_fixes_weights_and_dropout_whoever_else_draws_random_numbers():
+    """`start_afresh` reaches into a private module of Keras for this. If it fails, that module has changed."""
+    undisturbed = kernel_and_dropout(seed=1, draws_by_other_threads=0)
+    assert np.array_equal(undisturbed, kernel_and_dropout(seed=1, draws_by_other_threads=3))
+    for first, second in zip(undisturbed, kernel_and_dropout(seed=2, draws_by_other_threads=0), strict=True):
+        assert not np.array_equal(first, second)
 
-    padded = np.pad(pixels[0].transpose(2, 0, 1), ((0, 0), (2, 2), (2, 2)))
-    wanted = correlate(padded, stored["features.0.weight"][7], "valid")[0, ::4, ::4] + stored["features.0.bias"][7]
-    assert np.allclose(first[0, ..., 7], wanted.clip(0), atol=1e-4)
-    stretched = last[0].transpose(2, 0, 1).repeat(2, axis=1).repeat(2, axis=2).ravel()
-    assert np.allclose(
-        dense[0], (stored["classifier.1.weight"] @ stretched + stored["classifier.1.bias"]).clip(0), atol=1e-2
-    )
-    with pytest.raises(InputError, match=r"conv1\.weight"):
-        backbones.resnet(image, stored, 1)
-    with pytest.raises(InputError, match="does not exist"):
-        backbones.fetch(str(tmp_path / "absent.safetensors"))
+
+@pytest.mark.parametrize("offered", [True, False])
+def test_a_card_that_cannot_be_used_is_mentioned(offered, monkeypatch, capsys):
+    if "cores" not in runtime.device():
+        pytest.skip("this machine's GPU can be used")
+    monkeypatch.setattr(hardware, "offers_gpu", lambda: offered)
+    runpy.run_path(runtime.__file__)
+    assert ("runs on the CPU" in capsys.readouterr().err) == offered
