@@ -25,7 +25,7 @@ SECONDS = 3
 def shares(task):
     model, feed, recipe = task.network(), task.feed(task.splits(None, 0)[0], 0), task.recipe
     trainer = loop.trainer_of(model, recipe, 1000)
-    batches = loop.ahead(feed.batches(recipe.batch_size, np.random.default_rng(0)))
+    batches = loop.prefetched(feed.batches(recipe.batch_size, np.random.default_rng(0)))
     trainer.train_on_batch(*next(batches))
     waited, steps, started = 0, 0, time.perf_counter()
     while (asked := time.perf_counter()) < started + SECONDS:
@@ -51,9 +51,11 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             data = phantom.write_phantoms(Path(folder), patients=10, seed=100)
             recipes = [changed(own, {"weights": "", "epoch_size": 100_000}) for own in application.recipes.values()]
-            for task in application.prepare(data, recipes, None):
+            for task in application.prepare(data, recipes, None, ()):
                 waiting, making = shares(task)
-                print(f"{application.name:9}{task.recipe.name:6} waiting {waiting:5.1%}, making {making:5.1%}")
+                print(
+                    f"{application.kind.APPLICATION:9}{task.recipe.name:6} waiting {waiting:5.1%}, making {making:5.1%}"
+                )
 
 
 if __name__ == "__main__":

@@ -28,7 +28,8 @@ def main():
     untouched = dict(os.environ)
     from common import runtime
     from common.loaders.scans import read_scan
-    from common.networks import models
+    from common.networks import model_files
+    from common.networks.trained import TrainedModel
     from lungild import phantom
     from lungild.data.patches import PATTERNS, PIXEL_MM
     from lungild.lungs import finding
@@ -40,8 +41,9 @@ def main():
     found = finding.segment(scan)
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch) / "model.keras"
-        models.save(networks.build(PAPER, len(PATTERNS)), file, {})
-        model, one_slice = Model((file,), "", PAPER, PATTERNS, False, step=1), np.zeros_like(found)
+        model_files.save(networks.patch_classifier(PAPER, len(PATTERNS)), file, {})
+        untrained = TrainedModel("untrained", (file,), "", PAPER, PATTERNS, (), None, "nothing", synthetic=True)
+        model, one_slice = Model(untrained, step=1), np.zeros_like(found)
         one_slice[len(found) // 2] = found[len(found) // 2]
         model.label(scan, one_slice)  # both sides compile before they are timed
         started = time.perf_counter()

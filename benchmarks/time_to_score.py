@@ -23,7 +23,7 @@ def main(name, data, out, minutes="60"):
     stock = rates(name, ["stock"])["stock"]
     api = importlib.import_module(f"{package}.api")
     paper = choose(api.APPLICATION.recipes, "paper")
-    (task,) = api.APPLICATION.prepare(Path(data), [paper], None)
+    (task,) = api.APPLICATION.prepare(Path(data), [paper], None, ())
     samples = task.feed(task.splits(None, 0)[0], 0).steps(paper.batch_size) * paper.batch_size
     epochs = min(paper.epochs, max(1, round(float(minutes) * 60 * stock / samples)))
 

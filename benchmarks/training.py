@@ -36,13 +36,15 @@ def rate(name, run_steps):
 
 
 def ours(name, model_file):
-    from common.networks import models
+    from breastus.classifier.networks import build
+    from common.networks import model_files
     from common.training import loop
+    from lungild.patterns.networks import patch_classifier
 
     package = {"lung": "lungild", "breast": "breastus"}[name]
     recipe = importlib.import_module(f"{package}.recipes").PAPER
-    model = importlib.import_module(f"{package}.networks").build(recipe, CLASSES[name])
-    models.save(model, Path(model_file), {})
+    model = {"lung": patch_classifier, "breast": build}[name](recipe, CLASSES[name])
+    model_files.save(model, Path(model_file), {})
     trainer = loop.trainer_of(model, recipe, 100)
     data = batch(name)
     return rate(name, lambda steps: [trainer.train_on_batch(*data) for _ in range(steps)])

@@ -1,15 +1,16 @@
 """The Python interface. The commands call these same functions."""
 
+from breastus.classifier.preparing import prepare
 from breastus.classifier.studies import STUDIES
-from breastus.classifier.tasks import prepare
 from breastus.lesions.regions import read_lesion
-from breastus.prediction.predictor import Predictor, predict
-from breastus.recipes import RECIPES
+from breastus.prediction.predictor import Predictor
+from breastus.prediction.table import predict
+from breastus.recipes import RECIPES, BreastRecipe
 from common.application import Application
 
 __all__ = ["Predictor", "cross_validate", "evaluate", "load", "predict", "read_lesion", "study", "train"]
 
-APPLICATION = Application("breastus", RECIPES, prepare, STUDIES)
+APPLICATION = Application(BreastRecipe, RECIPES, prepare, STUDIES)
 
 load = APPLICATION.load
 train = APPLICATION.train

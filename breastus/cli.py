@@ -8,12 +8,17 @@ import typer
 from common import cli
 from common.errors import InputError
 
-app = cli.build("breastus", "Tell the histological class of a breast lesion on ultrasound.", "depth")
+app = cli.build(
+    "breastus",
+    "Tell the histological class of a breast lesion on ultrasound.",
+    "depth",
+    task_help="histology (the default) or malignancy.",
+)
 
 
 @app.command(epilog="Example: breastus predict runs/cv lesion.png --box 91,24,104,80 --heatmaps maps")
 def predict(
-    run: cli.RunFolder,
+    run: cli.Model,
     images: Annotated[list[Path], typer.Argument(help="Images, or one manifest or data set folder.")],
     box: Annotated[list[str] | None, typer.Option(metavar="X,Y,W,H", help="The lesion's box, once per image.")] = None,
     mask: Annotated[list[Path] | None, typer.Option(help="The lesion's mask, once per image.")] = None,
@@ -24,22 +29,32 @@ def predict(
     ] = False,
     heatmaps: Annotated[Path | None, typer.Option(help="Write a Grad-CAM picture of each image here.")] = None,
     out: Annotated[Path | None, typer.Option(help="Also write the table as this CSV file.")] = None,
+    keep: cli.Keep = None,
+    overwrite: cli.Overwrite = False,
     as_json: cli.AsJson = False,
 ) -> None:
     """Give each class's probability and the likelihood of malignancy."""
     from breastus import api
     from common import console, files
 
-    if out and out.resolve() in [image.resolve() for image in images]:
-        raise InputError(f"--out is the input {out}. Choose another name.")
     boxes = [_box(text) for text in box or ()]
-    table = api.predict(run, images, boxes=boxes, masks=mask or (), frame=frame, combine=combine, heatmaps=heatmaps)
+    table = api.predict(
+        run,
+        images,
+        boxes=boxes,
+        masks=mask or (),
+        frame=frame,
+        combine=combine,
+        heatmaps=heatmaps,
+        out=out,
+        keep=keep or (),
+        overwrite=overwrite,
+    )
     if as_json:
         print(files.to_json(table.to_dict("records")), end="")
     else:
         console.show(table)
     if out:
-        files.write_csv(out, table)
         console.say(f"Table: {out}")
     if heatmaps:
         console.say(f"Heat maps: {heatmaps}")

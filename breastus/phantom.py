@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from breastus.labels import HISTOLOGY
+from common.arguments import Location
+from common.data import phantoms
 from common.files import write_bytes, write_csv
 from common.report.style import encoded
 
@@ -20,8 +22,19 @@ LOOKS = {
 }
 
 
-def write_phantoms(out: Path, patients: int = 120, seed: int = 0) -> Path:
-    """A data set of pictures and masks: two views of one lesion for each patient."""
+def write_phantoms(out: Location, patients: int = 120, seed: int = 0, *, overwrite: bool = False) -> Path:
+    """A data set of pictures and masks: two views of one lesion for each patient.
+
+    Args:
+        out: The folder to write.
+        patients: How many.
+        seed: Another seed gives other patients.
+        overwrite: Write also into a folder that holds other files.
+
+    Returns:
+        The folder, which holds `manifest.csv`.
+    """
+    out = phantoms.claim(out, ("image", "mask"), overwrite)
     rows = []
     for index in range(patients):
         rng, label = np.random.default_rng([seed, index]), HISTOLOGY[index % len(HISTOLOGY)]
@@ -56,14 +69,14 @@ def sonogram(
 
     across, down = x - rng.uniform(120, 200), y - rng.uniform(95, 130)
     half_width, tilt = rng.uniform(28, 52) / max(1, aspect), rng.normal(0, 0.15)
-    own_x, own_y = (across + tilt * down) / half_width, (down - tilt * across) / (half_width * aspect)
-    angle = np.arctan2(own_y, own_x)
+    lesion_x, lesion_y = (across + tilt * down) / half_width, (down - tilt * across) / (half_width * aspect)
+    angle = np.arctan2(lesion_y, lesion_x)
     edge = 1 + sum(
         size * rng.uniform(0.3, 0.8) * np.cos(order * angle + rng.uniform(0, 2 * np.pi))
         for size, orders in ((lobes, (3, 4, 5)), (spikes, (8, 11, 15)))
         for order in orders
     )
-    mask = np.hypot(own_x, own_y) < edge
+    mask = np.hypot(lesion_x, lesion_y) < edge
     inside = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), blur)
     passed = cv2.GaussianBlur((mask.cumsum(axis=0) / mask.sum(axis=0).max()).astype(np.float32), (0, 0), 4)
     tissue = tissue * behind**passed * (1 - inside) + inside * echo * np.exp(2 * lobes * smooth(4, 3))

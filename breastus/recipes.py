@@ -1,16 +1,33 @@
 """The three recipes."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from common.recipes import STRICT, Amount, Count, Positive, Recipe, Share
+from common.recipes import STRICT, Amount, Count, Paper, Positive, Recipe, Share
+
+NETWORKS = {
+    "paper": "the network of Hizukuri and Nakayama (2018)",
+    "resnet": "a ResNet without its last stage",
+    "alexnet": "AlexNet",
+    "features": "discriminant analysis of nine lesion features (after Hizukuri et al., 2013)",
+}
+OF_PAPER_NETWORK = ("convolutions", "width", "dense_units")
 
 
 @dataclass(frozen=True, kw_only=True, config=STRICT)
 class BreastRecipe(Recipe):
+    APPLICATION: ClassVar[str] = "breastus"
+    SAMPLE_NOUN: ClassVar[str] = "images"
+    SPLIT_SETTINGS: ClassVar[tuple[str, ...]] = (*Recipe.SPLIT_SETTINGS, "task", "coarse_labels")
+    SOURCE: ClassVar[Paper] = Paper(
+        "Hizukuri and Nakayama (2018)",
+        "accuracy 0.858, sensitivity 0.930, specificity 0.931 and AUC 0.976, on 578 images",
+    )
+
     task: Literal["histology", "malignancy"] = "histology"
     network: Literal["paper", "resnet", "alexnet", "features"] = "paper"
     input_px: Annotated[int, Field(ge=32, le=1024)] = 224
@@ -34,6 +51,53 @@ class BreastRecipe(Recipe):
     partner_learning_rate: Positive = 5e-4
     search: bool = False  # choose among 12 settings inside each fold
     sensitivity: Share = 0.95  # for the stored operating point
+
+    @property
+    def trainings(self) -> int:
+        return (12 if self.search else 1) + (1 if self.partner_weights else 0)
+
+    def idle_settings(self) -> set[str]:
+        idle = {"coarse_labels", "lift"} if self.task == "malignancy" else {"histology_head"}
+        if self.network == "features":
+            return idle | self.all_settings_but("network", "input_px", "square", "margin", *self.SPLIT_SETTINGS)
+        if not self.partner_weights:
+            idle.add("partner_learning_rate")
+        idle |= {"weights", "partner_weights"} if self.network == "paper" else set(OF_PAPER_NETWORK)
+        return idle | super().idle_settings()
+
+    def pretrained(self) -> list[str]:
+        if self.network in ("paper", "features"):
+            return []
+        return [source for source in (self.weights, self.partner_weights) if source]
+
+    def model_phrase(self) -> str:
+        phrase = NETWORKS[self.network]
+        if self.network == "features":
+            return phrase
+        if self.network == "paper":
+            phrase = self.as_variant(phrase, PAPER, OF_PAPER_NETWORK)
+        phrase += f" at {self.input_px} pixels"
+        if self.partner_weights:
+            phrase = f"the mean of the logits of two networks (each {phrase})"
+        if self.outline:
+            phrase += ", plus a logistic model of the outline's shape where the data had outlines"
+        return phrase
+
+    def training_sentences(self, info: Mapping[str, Any]) -> list[str]:
+        sentences = []
+        if self.partner_weights:
+            sentences.append(f"The second network's rate was {self.partner_learning_rate:g}.")
+        if self.search:
+            sentences.append("Rate, batch size, epochs and dropout were varied around these, and chosen in each fold.")
+        if coarse := info["data"]["coarsely_labelled"]:
+            sentences.append(
+                f"{coarse} images known only as benign or malignant helped to train, in their patient's fold."
+            )
+        if self.histology_head and self.task == "malignancy":
+            sentences.append("Where the labels gave three histologies or more, a second head learned them in training.")
+        if self.lift and sum(not counts["too_few"] for counts in info["data"]["per_class"].values()) > 2:
+            sentences.append(f"Rarer classes' logits were raised by {self.lift:g} times the logarithm of their rarity.")
+        return sentences
 
 
 PAPER = BreastRecipe(name="paper", epochs=15, batch_size=128, monitor="loss", patience=5, per_class=2000)

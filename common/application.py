@@ -1,34 +1,52 @@
 """What both applications can do. The commands call these methods, and so can a Python program."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any, Generic, Protocol
 
-from common import recipes
+from common import outputs, recipes
+from common.arguments import Location, as_names, as_path, as_whole_number
 from common.data.samples import Samples
 from common.errors import InputError, unknown
+from common.files import read_json
+from common.networks.trained import TrainedModel
 from common.recipes import R
 from common.runs import Run
 from common.training import cross_validation, studies
 from common.training.studies import Study, StudyResult
-from common.training.task import Task
+from common.training.task import NetworkTask, Task
 
-Location = str | Path
 Settings = Mapping[str, Any] | None
+Names = str | Iterable[str]
+
+
+class Prepare(Protocol[R]):
+    """Reads the data for each recipe, given a trained model's classes if there is one, and the columns to keep."""
+
+    def __call__(
+        self, data: Path, recipes: Sequence[R], classes: tuple[str, ...] | None = None, keep: Sequence[str] = ()
+    ) -> list[Task[R]]: ...
 
 
 @dataclass(frozen=True)
 class Application(Generic[R]):
-    name: str
+    kind: type[R]
     recipes: Mapping[str, R]
-    # Reads the data for each recipe, with a trained model's classes if there is one.
-    prepare: Callable[[Path, Sequence[R], tuple[str, ...] | None], list[Task[R]]]
+    prepare: Prepare[R]
     studies: Mapping[str, Study]
 
-    def load(self, data: Location, *, recipe: str = "fast", settings: Settings = None) -> Samples:
-        """Read a data set. What is wrong with its rows is listed in `problems`, not raised."""
-        return self._task(data, recipe, settings).samples
+    def load(self, data: Location, *, recipe: str = "fast", settings: Settings = None, keep: Names = ()) -> Samples:
+        """Read a data set. What is wrong with its rows is listed in `problems`, not raised.
+
+        Args:
+            data: A manifest, a folder holding `manifest.csv`, or a published layout.
+            recipe: "fast", "best" or "paper".
+            settings: Changes to the recipe, by field name. One that has no effect is refused.
+            keep: Further manifest columns that may reach the outputs.
+        """
+        return self._task(data, recipe, settings, keep).samples
 
     def train(
         self,
@@ -38,11 +56,22 @@ class Application(Generic[R]):
         recipe: str = "fast",
         settings: Settings = None,
         seed: int = 0,
+        keep: Names = (),
         overwrite: bool = False,
     ) -> Run:
-        """Train one model, and test it on a fifth of the patients. Calling again resumes."""
-        tasks = {Path(out): self._task(data, recipe, settings)}
-        return cross_validation.fit(self.name, tasks, folds=None, seed=seed, overwrite=overwrite)[0]
+        """Train one model, and test it on a fifth of the patients. Calling again resumes.
+
+        Args:
+            data: A manifest, a folder holding `manifest.csv`, or a published layout.
+            out: The run folder to write.
+            recipe: "fast", "best" or "paper".
+            settings: Changes to the recipe, by field name. One that has no effect is refused.
+            seed: Fixes the split, the initial weights and the augmentation.
+            keep: Further manifest columns that may reach the outputs.
+            overwrite: Train anew, whatever `out` holds.
+        """
+        tasks = {as_path(out, "out"): self._task(data, recipe, settings, keep)}
+        return cross_validation.fit(tasks, folds=None, seed=seed, overwrite=overwrite)[0]
 
     def cross_validate(
         self,
@@ -53,20 +82,43 @@ class Application(Generic[R]):
         recipe: str = "fast",
         settings: Settings = None,
         seed: int = 0,
+        keep: Names = (),
         overwrite: bool = False,
         cluster: str | None = None,
     ) -> Run:
-        """Train a model per fold, and test every sample once. Calling again resumes."""
-        if folds < 2:
-            raise InputError(f"--folds is {folds}; cross-validation needs at least 2.")
-        tasks = {Path(out): self._task(data, recipe, settings)}
-        return cross_validation.fit(self.name, tasks, folds=folds, seed=seed, overwrite=overwrite, cluster=cluster)[0]
+        """Train a model per fold, and test every sample once. Calling again resumes.
 
-    def evaluate(self, run: Location, data: Location, out: Location, *, overwrite: bool = False) -> Run:
-        """Test a run's frozen model on other data. Images that it was trained on are refused."""
-        trained = Run.open(run, self.name)
-        (task,) = self.prepare(Path(data), [trained.recipe(type(self.recipes["paper"]))], trained.classes)
-        return cross_validation.evaluate(trained, task, Path(out), overwrite=overwrite)
+        Args:
+            data: A manifest, a folder holding `manifest.csv`, or a published layout.
+            out: The run folder to write.
+            folds: How many, by patient. The data's `fold` column and the setting `fold_by` take precedence.
+            recipe: "fast", "best" or "paper".
+            settings: Changes to the recipe, by field name. One that has no effect is refused.
+            seed: Fixes the folds, the initial weights and the augmentation.
+            keep: Further manifest columns that may reach the outputs.
+            overwrite: Train anew, whatever `out` holds.
+            cluster: The address of a Dask scheduler, whose workers then train the folds.
+        """
+        folds = as_whole_number(folds, "--folds", 2)
+        tasks = {as_path(out, "out"): self._task(data, recipe, settings, keep)}
+        return cross_validation.fit(tasks, folds=folds, seed=seed, overwrite=overwrite, cluster=cluster)[0]
+
+    def evaluate(
+        self, run: Location, data: Location, out: Location, *, keep: Names = (), overwrite: bool = False
+    ) -> Run:
+        """Test a frozen model on other data. Images that it was trained on are refused.
+
+        Args:
+            run: A `Run`, a run folder, a model file, or "builtin".
+            data: A manifest, a folder holding `manifest.csv`, or a published layout.
+            out: The run folder to write.
+            keep: Further manifest columns that may reach the outputs.
+            overwrite: Test anew, whatever `out` holds.
+        """
+        model = TrainedModel.open(run, self.kind)
+        (task,) = self.prepare(as_path(data, "data"), [model.recipe], model.classes, as_names(keep))
+        assert isinstance(task, NetworkTask)  # as its recipe made a model
+        return cross_validation.evaluate(model, task, as_path(out, "out"), overwrite=overwrite)
 
     def study(
         self,
@@ -74,24 +126,65 @@ class Application(Generic[R]):
         data: Location,
         out: Location,
         *,
-        rows: Sequence[str] = (),
+        rows: Names = (),
         folds: int = 3,
         recipe: str = "fast",
         settings: Settings = None,
         seed: int = 0,
+        keep: Names = (),
         overwrite: bool = False,
         cluster: str | None = None,
     ) -> StudyResult:
-        """Redo one of the paper's tables: a run per row under `out`. `folds=1` uses one split, as `train` does."""
+        """Redo one of the paper's tables, with a run per row. Calling again resumes.
+
+        Args:
+            name: The study. A wrong name lists them all.
+            data: A manifest, a folder holding `manifest.csv`, or a published layout.
+            out: The folder for the table and the rows' run folders.
+            rows: Only these rows; by default all.
+            folds: How many, by patient. 1 uses the one split of `train`.
+            recipe: The recipe that the rows vary: "fast", "best" or "paper".
+            settings: Changes to all rows by field name, or to one as "row.field".
+            seed: Fixes the folds, which all rows share, the initial weights and the augmentation.
+            keep: Further manifest columns that may reach the outputs.
+            overwrite: Train the chosen rows anew, whatever `out` holds.
+            cluster: The address of a Dask scheduler, whose workers then train the folds.
+        """
         if name not in self.studies:
             raise unknown("study", name, self.studies)
-        if folds < 1:
-            raise InputError(f"--folds is {folds}; a study needs at least 1.")
-        study = self.studies[name]
-        chosen = study.recipes(self.recipes, recipe, settings or {}, rows)
-        tasks = dict(zip(chosen, self.prepare(Path(data), list(chosen.values()), None), strict=True))
+        study, out, settings = self.studies[name], as_path(out, "out"), _checked(settings)
+        folds = as_whole_number(folds, "--folds", 1)
+        chosen = study.recipes(self.recipes, recipe, settings, as_names(rows))
+        for setting in settings:
+            row, _, key = setting.rpartition(".")
+            affected = [result for name, result in chosen.items() if row in ("", name)]
+            recipes.require_effect(key, self.recipes[recipe], affected)
+        tasks = dict(zip(chosen, self._tasks(data, list(chosen.values()), keep), strict=True))
+        inputs = {path for task in tasks.values() for path in task.samples.inputs}
+        is_ours = partial(_holds_study, name)
+        for file in (out / "study.json", out / "study.csv"):
+            outputs.require_file(file, f"record of the study {name}", is_ours, inputs=inputs, overwrite=overwrite)
         options = {"folds": folds if folds > 1 else None, "seed": seed, "overwrite": overwrite, "cluster": cluster}
-        return studies.run(self.name, name, study, tasks, Path(out), options)
+        return studies.run(self.kind.APPLICATION, name, study, tasks, out, options)
 
-    def _task(self, data: Location, recipe: str, settings: Settings) -> Task[R]:
-        return self.prepare(Path(data), [recipes.choose(self.recipes, recipe, settings)], None)[0]
+    def _task(self, data: Location, name: str, settings: Settings, keep: Names) -> Task[R]:
+        recipe = recipes.choose(self.recipes, name, _checked(settings))
+        for key in settings or ():
+            recipes.require_effect(key, self.recipes[name], [recipe])
+        return self._tasks(data, [recipe], keep)[0]
+
+    def _tasks(self, data: Location, chosen: list[R], keep: Names) -> list[Task[R]]:
+        # The column that makes the folds names them in every output, so asking for it keeps it.
+        fold_columns = [recipe.fold_by for recipe in chosen if recipe.fold_by]
+        return self.prepare(as_path(data, "data"), chosen, None, [*as_names(keep), *dict.fromkeys(fold_columns)])
+
+
+def _holds_study(name: str, file: Path) -> bool:
+    record = read_json(file.with_name("study.json"))
+    return isinstance(record, dict) and record.get("name") == name and {"reference", "rows"} <= record.keys()
+
+
+def _checked(settings: Settings) -> Mapping[str, Any]:
+    if settings is not None and not isinstance(settings, Mapping):
+        raise InputError(f"settings is of type {type(settings).__name__}; it must be a dict, as {{'epochs': 20}}.")
+    return settings or {}

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from common.application import Application
 
 Data = Annotated[Path, typer.Argument(help="A manifest, a folder holding manifest.csv, or a public data set.")]
-RunFolder = Annotated[Path, typer.Argument(help="The folder that train or cv wrote.")]
+RunFolder = Annotated[Path, typer.Argument(help="The folder that train, cv or evaluate wrote.")]
+Model = Annotated[Path, typer.Argument(help="The folder that train or cv wrote, a model file, or `builtin`.")]
+Keep = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Let this manifest column reach the outputs.")]
 Out = Annotated[Path, typer.Option(help="The folder to write.")]
 RecipeName = Annotated[str, typer.Option("--recipe", help="fast, best or paper.")]
 Changes = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
@@ -26,11 +28,11 @@ Folds = Annotated[int, typer.Option(help="Number of folds. The data's fold colum
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what --out holds.")]
 Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Task = Annotated[str | None, typer.Option(help="breastus only: histology (the default) or malignancy.")]
 
 
-def build(name: str, summary: str, example_study: str) -> typer.Typer:
-    """The application `name`, whose `api` module holds its `APPLICATION`."""
+def build(name: str, summary: str, example_study: str, task_help: str = "") -> typer.Typer:
+    """The application `name`, whose `api` module holds its `APPLICATION`. `task_help` shows the option --task."""
+    task_option = typer.Option(None, help=task_help, hidden=not task_help)
     app = typer.Typer(
         help=f"{summary} Research software, not a medical device.",
         no_args_is_help=True,
@@ -43,11 +45,11 @@ def build(name: str, summary: str, example_study: str) -> typer.Typer:
         return importlib.import_module(f"{name}.api").APPLICATION
 
     @app.command(epilog=f"Example: {name} check my-data")
-    def check(data: Data, task: Task = None) -> None:
+    def check(data: Data, task: str | None = task_option, keep: Keep = None) -> None:
         """List what is used, what is left out, and every problem."""
         from common.report.check import show_samples
 
-        samples = application().load(data, settings=_settings(None, task))
+        samples = application().load(data, settings=_settings(None, task), keep=keep or ())
         show_samples(samples)
         if samples.problems:
             raise InputError(f"{samples.name} has {len(samples.problems)} problems, listed above.")
@@ -57,16 +59,17 @@ def build(name: str, summary: str, example_study: str) -> typer.Typer:
         data: Data,
         out: Out,
         recipe: RecipeName = "fast",
-        task: Task = None,
+        task: str | None = task_option,
         seed: Seed = 0,
         changes: Changes = None,
+        keep: Keep = None,
         overwrite: Overwrite = False,
     ) -> None:
         """Train one model and test it on held-out patients. The same command resumes."""
         from common.report.terminal import show_run
 
-        settings = _settings(changes, task)
-        show_run(application().train(data, out, recipe=recipe, settings=settings, seed=seed, overwrite=overwrite))
+        options: dict[str, Any] = {"settings": _settings(changes, task), "keep": keep or ()}
+        show_run(application().train(data, out, recipe=recipe, seed=seed, overwrite=overwrite, **options))
 
     @app.command(epilog=f"Example: {name} cv my-data --out runs/cv --recipe best")
     def cv(
@@ -74,9 +77,10 @@ def build(name: str, summary: str, example_study: str) -> typer.Typer:
         out: Out,
         folds: Folds = 3,
         recipe: RecipeName = "fast",
-        task: Task = None,
+        task: str | None = task_option,
         seed: Seed = 0,
         changes: Changes = None,
+        keep: Keep = None,
         overwrite: Overwrite = False,
         cluster: Cluster = None,
     ) -> None:
@@ -84,14 +88,15 @@ def build(name: str, summary: str, example_study: str) -> typer.Typer:
         from common.report.terminal import show_run
 
         options: dict[str, Any] = {"folds": folds, "seed": seed, "overwrite": overwrite, "cluster": cluster}
-        show_run(application().cross_validate(data, out, recipe=recipe, settings=_settings(changes, task), **options))
+        options |= {"settings": _settings(changes, task), "keep": keep or ()}
+        show_run(application().cross_validate(data, out, recipe=recipe, **options))
 
     @app.command(epilog=f"Example: {name} evaluate runs/cv other-hospital --out runs/external")
-    def evaluate(run: RunFolder, data: Data, out: Out, overwrite: Overwrite = False) -> None:
+    def evaluate(run: Model, data: Data, out: Out, keep: Keep = None, overwrite: Overwrite = False) -> None:
         """Test a frozen model on other data."""
         from common.report.terminal import show_run
 
-        show_run(application().evaluate(run, data, out, overwrite=overwrite))
+        show_run(application().evaluate(run, data, out, keep=keep or (), overwrite=overwrite))
 
     @app.command(epilog=f"Example: {name} study {example_study} my-data --out runs/{example_study}")
     def study(
@@ -101,9 +106,10 @@ def build(name: str, summary: str, example_study: str) -> typer.Typer:
         rows: Annotated[str, typer.Option(help="Only these rows, separated by commas.")] = "",
         folds: Annotated[int, typer.Option(help="Number of folds; 1 uses the one split of train.")] = 3,
         recipe: RecipeName = "fast",
-        task: Task = None,
+        task: str | None = task_option,
         seed: Seed = 0,
         changes: Changes = None,
+        keep: Keep = None,
         overwrite: Overwrite = False,
         cluster: Cluster = None,
     ) -> None:
@@ -111,7 +117,7 @@ def build(name: str, summary: str, example_study: str) -> typer.Typer:
         from common.report.terminal import show_study
 
         options: dict[str, Any] = {"folds": folds, "seed": seed, "overwrite": overwrite, "cluster": cluster}
-        options |= {"rows": rows.replace(",", " ").split(), "settings": _settings(changes, task)}
+        options |= {"rows": rows.replace(",", " ").split(), "settings": _settings(changes, task), "keep": keep or ()}
         show_study(application().study(name, data, out, recipe=recipe, **options), out)
 
     @app.command(epilog=f"Example: {name} compare runs/best runs/fast")
@@ -137,12 +143,12 @@ def build(name: str, summary: str, example_study: str) -> typer.Typer:
         out: Out,
         patients: Annotated[int | None, typer.Option(min=1, help="How many patients.")] = None,
         seed: Annotated[int, typer.Option(min=0, help="Another seed gives other patients.")] = 0,
+        overwrite: Overwrite = False,
     ) -> None:
         """Write a synthetic data set, to try the commands on."""
-        if any(out.glob("*")):
-            raise InputError(f"{out} is not empty. Choose another --out.")
         write = importlib.import_module(f"{name}.phantom").write_phantoms
-        print(f"Synthetic data: {write(out, seed=seed, **({'patients': patients} if patients else {}))}")
+        size = {"patients": patients} if patients else {}
+        print(f"Synthetic data: {write(out, seed=seed, overwrite=overwrite, **size)}")
 
     return app
 
@@ -178,6 +184,6 @@ def run(app: typer.Typer) -> None:
 
 def _stop(*_: object) -> None:
     """Leave at once: files are safe against a kill, while unwinding through TensorFlow can abort."""
-    show_cursor = "\x1b[?25h\n" * os.isatty(2)
+    show_cursor = "\x1b[?25h\n" if os.isatty(2) else ""
     os.write(2, f"{show_cursor}Stopped. The same command goes on from here.\n".encode())
     os._exit(130)

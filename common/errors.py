@@ -24,8 +24,15 @@ def unknown(kind: str, value: str, known: Iterable[str]) -> InputError:
 def require_no_problems(data: str, problems: Sequence[str]) -> None:
     if problems:
         listing = "\n  ".join(problems[:10])
-        more = f"\n  and {len(problems) - 10} more, which `check` lists" * (len(problems) > 10)
-        raise InputError(f"{data} cannot be used as it is:\n  {listing}{more}")
+        if len(problems) > 10:
+            listing += f"\n  and {len(problems) - 10} more, which `check` lists"
+        raise InputError(f"{data} cannot be used as it is:\n  {listing}")
+
+
+def abridged(items: Sequence[object], most: int) -> str:
+    """The first few, and how many more there are."""
+    listing = ", ".join(map(str, items[:most]))
+    return f"{listing} and {len(items) - most} more" if len(items) > most else listing
 
 
 @contextmanager

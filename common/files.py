@@ -17,14 +17,13 @@ from filelock import FileLock, Timeout
 from common.errors import InputError, reading
 
 PARTIAL = ".partial-"
+FLOAT_FORMAT = "%.8g"
 _FORMULA = re.compile(r"^(?=[=+\-@\t\r'])")
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a name to write to, which becomes `path` only once it is complete and on disk."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; give a file name.")
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{path.name}")
     try:
@@ -39,8 +38,6 @@ def atomic(path: Path) -> Iterator[Path]:
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
     """Hold a folder against other processes. The system frees it if this one dies."""
-    if folder.is_file():
-        raise InputError(f"{folder} is a file; --out needs a folder.")
     folder.mkdir(parents=True, exist_ok=True)
     try:
         held = FileLock(folder / ".lock").acquire(blocking=False)
@@ -56,7 +53,7 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode())
+    write_bytes(path, text.encode(errors="backslashreplace"))  # a file name that is not UTF-8 may be in it
 
 
 def to_json(value: Any) -> str:
@@ -80,7 +77,7 @@ def to_csv(table: pd.DataFrame) -> str:
     def inert(cell: Any) -> Any:
         return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell
 
-    return table.map(inert).rename(columns=inert).to_csv(index=False, lineterminator="\n", float_format="%.8g")
+    return table.map(inert).rename(columns=inert).to_csv(index=False, lineterminator="\n", float_format=FLOAT_FORMAT)
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:

@@ -20,7 +20,7 @@ def require_file(
     if path.is_dir():
         raise InputError(f"{path} is a folder; give a file name.")
     if path.exists():
-        _require_replaceable(path, f"exists and is no {purpose} of ours", is_ours, overwrite)
+        _require_replaceable(path, f"exists and is no {purpose} that this command wrote", is_ours, overwrite)
 
 
 def require_folder(

@@ -1,9 +1,10 @@
-"""The settings that every run has, and changing them by name."""
+"""The settings that every run has, changing them by name, and describing them for a methods text."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from pydantic import ConfigDict, Field, ValidationError
 from pydantic.dataclasses import dataclass
@@ -17,8 +18,22 @@ Amount = Annotated[float, Field(ge=0)]
 STRICT = ConfigDict(allow_inf_nan=False, extra="forbid")
 
 
+class Paper(NamedTuple):
+    citation: str
+    figures: str  # what it reports, for context
+
+
 @dataclass(frozen=True, kw_only=True, config=STRICT)
 class Recipe:
+    """Every setting of a run. Each application has a subclass, registered under the entry point `imaging.recipes`."""
+
+    APPLICATION: ClassVar[str]  # its name in that entry point
+    SAMPLE_NOUN: ClassVar[str]  # in the plural
+    # What decides the samples and their splits, so that all rows of a study must share it.
+    SPLIT_SETTINGS: ClassVar[tuple[str, ...]] = ("fold_by", "validation_share")
+    SOURCE: ClassVar[Paper | None] = None
+    BUILTIN: ClassVar[Path | None] = None  # the model file that the word `builtin` stands for
+
     name: str
     epochs: Count  # at most
     batch_size: Count
@@ -37,11 +52,57 @@ class Recipe:
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
     calibrate: bool = False
     weights: str = ""  # pretrained: a Hugging Face name, a folder or a safetensors file
-    fold_by: str = ""  # a subgroup column, such as device, whose values are left out in turn
+    fold_by: str = ""  # a kept column, such as device, whose values are left out in turn
     precision: Literal["auto", "float32"] = "auto"
+
+    @property
+    def shares_patients(self) -> bool:
+        """Whether samples are split at random, so that a patient may be in both training and test."""
+        return False
+
+    @property
+    def trainings(self) -> int:
+        """How many networks a fold trains."""
+        return 1
+
+    @property
+    def labels_pixels(self) -> bool:
+        """Whether its network gives a map, and not one answer for a sample."""
+        return False
+
+    def idle_settings(self) -> set[str]:
+        """The settings that have no effect, given the others."""
+        return {"per_class"} if self.epoch_size else set()
+
+    def all_settings_but(self, *names: str) -> set[str]:
+        return {field.name for field in dataclasses.fields(self)} - set(names)
+
+    def pretrained(self) -> list[str]:
+        """The sources of the weights that its networks start from."""
+        return [self.weights] if self.weights and "weights" not in self.idle_settings() else []
+
+    def model_phrase(self) -> str:
+        """What one fold's model is, to follow "The model was"."""
+        raise NotImplementedError
+
+    def as_variant(self, phrase: str, original: "Recipe", settings: Collection[str]) -> str:
+        """The phrase for `original`'s network, saying which of these settings differ from it."""
+        changes = [f"{key} {getattr(self, key)}" for key in settings if getattr(self, key) != getattr(original, key)]
+        return f"a variant ({', '.join(changes)}) of {phrase}" if changes else phrase
+
+    def training_sentences(self, info: Mapping[str, Any]) -> list[str]:
+        """What the training did beyond these shared settings, given the run's `run.json`."""
+        return []
 
 
 R = TypeVar("R", bound=Recipe)
+
+
+def recipe_class(application: str) -> type[Recipe]:
+    registered = entry_points(group="imaging.recipes")
+    if application not in registered.names:
+        raise unknown("application", application, sorted(registered.names))
+    return registered[application].load()
 
 
 def choose(recipes: Mapping[str, R], name: str, settings: Mapping[str, Any] | None = None) -> R:
@@ -56,11 +117,23 @@ def changed(recipe: R, settings: Mapping[str, Any]) -> R:
     for key in settings:
         if key not in known:
             raise unknown("setting", key, known)
+    values: dict[str, Any] = {key: str(value) if isinstance(value, Path) else value for key, value in settings.items()}
     try:
-        return dataclasses.replace(recipe, **settings)
+        return dataclasses.replace(recipe, **values)
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(f"setting {fault['loc'][0]} cannot be {fault['input']!r}. {fault['msg']}.") from None
+
+
+def require_effect(key: str, base: Recipe, results: Collection[Recipe]) -> None:
+    """Refuse a change to `base` that does nothing in any of the recipes that it led to."""
+    if not results or any(key not in recipe.idle_settings() for recipe in results):
+        return
+    recipe = next(iter(results))
+    if getattr(recipe, key) not in (getattr(base, key), defaults(base).get(key)):
+        raise InputError(
+            f"setting {key} has no effect with these settings, whose model is {recipe.model_phrase()}. Leave it out."
+        )
 
 
 def defaults(recipe: Recipe) -> dict[str, Any]:

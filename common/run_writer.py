@@ -1,40 +1,64 @@
-"""From the folds' results to a finished run folder."""
+"""Writing a run folder: claiming it, resuming in it, and finishing it."""
 
+import json
 import platform
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from common import recipes, runs
+from common import outputs, recipes, runs
 from common.data.splits import Split
-from common.evaluation import metrics
-from common.files import digest, read_csv, read_json, write_arrays, write_csv, write_json, write_text
-from common.report.prose import model_card
-from common.training.one_fold import FoldResult
-from common.training.task import Task
+from common.errors import InputError
+from common.evaluation.scoring import PARTS, Outcome, Scorer
+from common.files import PARTIAL, digest, exclusive, to_json, write_arrays, write_csv, write_json, write_text
+from common.recipes import Recipe
+from common.report.model_card import model_card
+from common.runs import MODEL, PROGRESS, Run
 
-MISTAKES = 12
 LIBRARIES = ("lungild-breastus", "numpy", "scikit-learn", "opencv-python-headless")
+# Deleted in this order, so that a folder killed half-way is never taken for a finished run.
+CONTENTS = (
+    "metrics.json",
+    PROGRESS,
+    MODEL,
+    f"fold-*/{MODEL}",
+    "history.csv",
+    "predictions.csv",
+    "pictures.npz",
+    "prints.npz",
+    "model-card.md",
+)
+# What makes two runs the same, besides the recipe, and the word for it in a message.
+IDENTITY = {
+    "application": "application",
+    "command": "command",
+    "seed": "seed",
+    "folds": "folds",
+    "fingerprint": "data",
+    "positive_classes": "positive classes",
+    "model_fingerprint": "model",
+}
 
 
-def describe(task: Task[Any], splits: Sequence[Split], notes: Sequence[str]) -> dict[str, Any]:
+def describe(scorer: Scorer[Any], splits: Sequence[Split], notes: Sequence[str]) -> dict[str, Any]:
     """What `run.json` says of the recipe and the data."""
-    samples = task.samples
-    parts = ("train", "validation", "test")
+    samples = scorer.samples
     return {
-        "recipe": recipes.stored(task.recipe),
+        "format": runs.FORMAT,
+        "application": scorer.recipe.APPLICATION,
+        "recipe": recipes.stored(scorer.recipe),
         "classes": samples.classes,
-        "positive_classes": task.positive_classes,
+        "positive_classes": scorer.positive_classes,
         "fingerprint": digest(
             samples.fingerprint,
             samples.table.drop(columns="row").to_csv(),
             samples.targets,
-            *(getattr(split, part) for split in splits for part in parts),
+            *(getattr(split, part) for split in splits for part in PARTS),
         ),
         "synthetic": samples.synthetic,
         "data": {
@@ -45,67 +69,92 @@ def describe(task: Task[Any], splits: Sequence[Split], notes: Sequence[str]) -> 
             "per_class": samples.counts.to_dict("index"),
             "subgroups": samples.subgroups,
         },
-        "splits": [
-            {"fold": split.fold}
-            | {part: sorted(set(samples.table["patient"].iloc[getattr(split, part)])) for part in parts}
-            for split in splits
-        ],
-        "notes": [*task.notes, *notes],
+        "folds": len(splits),
+        "splits": [{"fold": split.fold} | scorer.patients(split) for split in splits],
+        "notes": [*scorer.notes, *notes],
         "versions": {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
     }
 
 
-def finish(folder: Path, task: Task[Any], splits: Sequence[Split], results: Sequence[FoldResult]) -> None:
-    samples, classes = task.samples, task.samples.classes
-    tested = np.concatenate([split.test for split in splits])
-    probabilities = np.concatenate([result.probabilities for result in results]).astype(float)
-    table = samples.table.iloc[tested].reset_index(drop=True)
-    table.insert(2, "fold", [split.fold for split in splits for _ in split.test])
-    scores = pd.DataFrame(probabilities, columns=[f"p_{name}" for name in classes])
-    table = pd.concat([table[["id", "patient", "fold", "truth"]], scores, table[samples.subgroups]], axis=1)
-    write_csv(folder / "predictions.csv", table.iloc[np.argsort(tested)])
+@contextmanager
+def claimed(
+    folder: Path, info: dict[str, Any], recipe: Recipe, *, inputs: Iterable[Path], overwrite: bool
+) -> Iterator[None]:
+    """Hold a folder, made ready for the run that `info` describes. That same run's work in it is kept."""
+    replaces = ("run.json", *CONTENTS)
+    outputs.require_folder(folder, "run folder", runs.is_run, replaces=replaces, inputs=inputs, overwrite=overwrite)
+    with exclusive(folder):
+        for leftover in [*folder.glob(f"{PARTIAL}*"), *folder.glob(f"fold-*/{PARTIAL}*")]:
+            leftover.unlink()
+        if overwrite or not _holds_work(folder):
+            _start_anew(folder, info)
+        else:
+            _require_same_run(folder, json.loads(to_json(info)), recipe)
+        yield
 
-    details = [result.details for result in results]
-    history = [{"fold": s.fold} | row for s, own in zip(splits, details, strict=True) for row in own.get("history", ())]
-    if history:
-        write_csv(folder / "history.csv", pd.DataFrame(history))
-    worst = _worst_mistakes(table, probabilities, samples.labels[tested])
-    pictures = np.array([task.picture(index) for index in tested[worst]], np.uint8)
-    ids = table["id"].to_numpy(str)[worst]
-    write_arrays(folder / "pictures.npz", {"mistakes": pictures, "ids": ids, "kernels": results[0].kernels})
 
-    info = read_json(folder / "run.json")
-    info["versions"] |= details[0].get("versions", {})
-    info |= {"device": details[0].get("device", "CPU"), "precision": details[0].get("precision", "float64")}
-    info["parameters"] = details[0].get("parameters")
-    info["models"] = [name for name in info["models"] if (folder / name).exists()]
-    for record, own in zip(info["splits"], details, strict=True):
-        record |= {key: own[key] for key in ("chosen", "temperature", "threshold", "seconds") if key in own}
+def _holds_work(folder: Path) -> bool:
+    patterns = [f"{PROGRESS}/*/*.npz", *(name for name in CONTENTS if name not in (PROGRESS, "prints.npz"))]
+    return (folder / "run.json").exists() and any(any(folder.glob(pattern)) for pattern in patterns)
+
+
+def _start_anew(folder: Path, info: dict[str, Any]) -> None:
+    for pattern in CONTENTS:
+        for path in folder.glob(pattern):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    for fold in folder.glob("fold-*/"):
+        if not any(fold.iterdir()):
+            fold.rmdir()
+    (folder / PROGRESS).mkdir()
     write_json(folder / "run.json", info)
 
-    # Scored from the file, so that anyone who recomputes a figure gets the same.
-    figures = metrics.summarise(read_csv(folder / "predictions.csv"), classes, task.positive_classes)
-    for name in details[0].get("less_input", ()):
-        reduced = table.copy()
-        reduced[scores.columns] = np.concatenate([own["less_input"][name] for own in details])
-        summary = metrics.summarise(reduced, classes, task.positive_classes)
-        figures.setdefault("less_input", {})[name] = {k: summary[k] for k in ("auc", "accuracy", "ece", "intervals")}
-    if pixels := [counts for own in details for counts in own.get("pixels", {}).values()]:
-        figures |= metrics.summarise_dice(np.array(pixels), classes)
-    if all(own.get("threshold") is not None for own in details):
-        thresholds = np.repeat([own["threshold"] for own in details], [len(split.test) for split in splits])
-        positive = np.isin(classes, task.positive_classes)
-        called = probabilities[:, positive].sum(axis=1) >= thresholds
-        reached = metrics.rates(metrics.confusion(positive[samples.labels[tested]], called, 2))
-        figures["operating_point"] = {name: float(reached[name][1]) for name in ("sensitivity", "specificity")}
-    figures |= {"synthetic": info["synthetic"], "notes": info["notes"]}
-    write_text(folder / "model-card.md", model_card(runs.Run(folder, info, figures)))
+
+def _require_same_run(folder: Path, info: dict[str, Any], recipe: Recipe) -> None:
+    stored = runs.read_record(folder)
+    in_progress = (folder / PROGRESS).exists() and not runs.is_finished(folder)
+    if differences := _differences(stored, info, recipe):
+        raise InputError(
+            f"{folder} holds {'an unfinished' if in_progress else 'a finished'} run with other "
+            f"{', '.join(differences)}. Choose another --out, or add --overwrite to replace it."
+        )
+    if not in_progress and (lost := runs.lost_files(folder, stored)):
+        raise runs.lost_error(folder, lost)
+
+
+def _differences(old: dict[str, Any], new: dict[str, Any], recipe: Recipe) -> list[str]:
+    differences = [word for key, word in IDENTITY.items() if old.get(key) != new.get(key)]
+    settings = recipes.defaults(recipe) | old["recipe"]
+    if settings["name"] != recipe.name:
+        return [*differences, f"recipe ({settings['name']})"]
+    return differences + [
+        f"{key} ({settings.get(key)})" for key in new["recipe"] if settings.get(key) != new["recipe"][key]
+    ]
+
+
+def finish(folder: Path, scorer: Scorer[Any], splits: Sequence[Split], outcomes: Sequence[Outcome]) -> None:
+    """Score the folds' outcomes together, and write all that a finished run holds."""
+    scores = scorer.score(splits, outcomes)
+    write_csv(folder / "predictions.csv", scores.predictions)
+    write_arrays(folder / "pictures.npz", scores.pictures)
+    history = [
+        {"fold": split.fold} | row
+        for split, outcome in zip(splits, outcomes, strict=True)
+        for row in outcome.details.get("history", ())
+    ]
+    if history:
+        write_csv(folder / "history.csv", pd.DataFrame(history))
+
+    info, first = runs.read_record(folder), outcomes[0].details
+    info["versions"] |= first.get("versions", {})
+    info |= {"device": first.get("device", "CPU"), "precision": first.get("precision", "float64")}
+    info |= {"parameters": first.get("parameters"), "pretrained": first.get("pretrained", [])}
+    info["threshold"] = scores.threshold
+    for record, outcome in zip(info["splits"], outcomes, strict=True):
+        kept = ("chosen", "temperature", "threshold", "seconds")
+        record |= {key: outcome.details[key] for key in kept if key in outcome.details}
+    write_json(folder / "run.json", info)
+
+    figures = json.loads(to_json(scores.figures | {"synthetic": info["synthetic"], "notes": info["notes"]}))
+    write_text(folder / "model-card.md", model_card(Run(folder, info, figures)))
     write_json(folder / "metrics.json", figures)
-    shutil.rmtree(folder / runs.PROGRESS, ignore_errors=True)
-
-
-def _worst_mistakes(table: pd.DataFrame, probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """The most confident wrong answers: at most two a patient, and taking the classes in turn."""
-    wrong = table.assign(truth=truth, sure=probabilities.max(axis=1))[probabilities.argmax(axis=1) != truth]
-    wrong = wrong.sort_values("sure", ascending=False).groupby("patient").head(2)
-    return wrong.groupby("truth").cumcount().sort_values(kind="stable").index[:MISTAKES].to_numpy(int)
+    shutil.rmtree(folder / PROGRESS, ignore_errors=True)

@@ -3,13 +3,13 @@
 from common.application import Application
 from lungild.lungs.finding import segment_file as segment
 from lungild.maps.cohort import map_scans
+from lungild.patterns.preparing import prepare
 from lungild.patterns.studies import STUDIES
-from lungild.patterns.tasks import prepare
-from lungild.recipes import RECIPES
+from lungild.recipes import RECIPES, LungRecipe
 
 __all__ = ["cross_validate", "evaluate", "load", "map_scans", "segment", "study", "train"]
 
-APPLICATION = Application("lungild", RECIPES, prepare, STUDIES)
+APPLICATION = Application(LungRecipe, RECIPES, prepare, STUDIES)
 
 load = APPLICATION.load
 train = APPLICATION.train

@@ -43,7 +43,7 @@ def segment(
 
 @app.command("map", epilog="Example: lungild map runs/first export/patient1 export/patient2 --out maps")
 def map_(
-    run: cli.RunFolder,
+    run: cli.Model,
     scans: Annotated[list[Path], typer.Argument(help="Scans, or one manifest with an image column.")],
     out: cli.Out,
     step: Annotated[int, typer.Option(min=1, max=32, help="Pixels of 0.4 mm between windows.")] = 4,

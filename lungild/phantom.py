@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 import pandas as pd
 
+from common.arguments import Location
+from common.data import phantoms
 from common.files import write_csv
 from common.loaders.geometry import Grid, Scan, to_hu
 from common.loaders.volumes import write_volume
@@ -15,8 +17,23 @@ from lungild.slices import disc
 FIELD_MM = 340
 
 
-def write_phantoms(out: Path, patients: int = 18, seed: int = 0, slices: int = 6, size: int = 400) -> Path:
-    """A data set of NIfTI volumes, in which each patient has healthy lung and three of the six diseases."""
+def write_phantoms(
+    out: Location, patients: int = 18, seed: int = 0, slices: int = 6, size: int = 400, *, overwrite: bool = False
+) -> Path:
+    """A data set of NIfTI volumes, in which each patient has healthy lung and three of the six diseases.
+
+    Args:
+        out: The folder to write.
+        patients: How many.
+        seed: Another seed gives other patients.
+        slices: In each volume.
+        size: Pixels along each side of a slice, which is 340 mm wide.
+        overwrite: Write also into a folder that holds other files.
+
+    Returns:
+        The folder, which holds `manifest.csv`.
+    """
+    out = phantoms.claim(out, ("image", "labels"), overwrite)
     rows = []
     for index in range(patients):
         name = f"phantom{index + 1:02}"

@@ -8,8 +8,7 @@ import pytest
 
 import breastus.api
 import lungild.api
-from breastus.recipes import BreastRecipe
-from common import recipes, runs
+from common import recipes, run_writer, runs
 from common.errors import InputError
 from common.report.page import write_report
 
@@ -45,10 +44,16 @@ def test_they_are_evaluated_and_reported(released, tmp_path):
 
 def test_a_setting_added_since_counts_as_its_default(released, tmp_path):
     run = runs.Run.open(shutil.copytree(released[0] / "breast", tmp_path / "run"))
-    recipe = run.recipe(BreastRecipe)
+    settings = recipes.stored(run.recipe)
     del run.info["recipe"]["degrees"]
     (run.folder / "run.json").write_text(json.dumps(run.info))
-    runs.begin(run.folder, run.info | {"recipe": recipes.stored(recipe)}, recipe, overwrite=False)
-    assert runs.is_finished(run.folder)
+
+    def claim(**changes):
+        with run_writer.claimed(
+            run.folder, run.info | {"recipe": settings | changes}, run.recipe, inputs=(), overwrite=False
+        ):
+            assert runs.is_finished(run.folder)
+
+    claim()
     with pytest.raises(InputError, match=r"other degrees \(0\)"):
-        runs.begin(run.folder, run.info | {"recipe": recipes.stored(recipe) | {"degrees": 5}}, recipe, overwrite=False)
+        claim(degrees=5)

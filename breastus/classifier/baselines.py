@@ -11,6 +11,7 @@ from breastus.data.dataset import Lesions
 from breastus.lesions import shape
 from common.data.samples import Samples
 from common.data.splits import Split
+from common.errors import InputError
 from common.training.baselines import scorer, tuned
 
 _OF_SHAPE = [
@@ -38,7 +39,11 @@ def nine_features(region: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 def discriminant_analysis(samples: Samples, lesions: Lesions, split: Split) -> tuple[np.ndarray, dict[str, Any]]:
     train = split.train[samples.labels[split.train] >= 0]
-    features = np.array([nine_features(*own) for own in zip(lesions.regions, lesions.masks, strict=True)])
+    if len(train) <= len(set(samples.labels[train])):
+        raise InputError(f"{samples.name} has too few patients: discriminant analysis needs two images of some class.")
+    features = np.array(
+        [nine_features(region, mask) for region, mask in zip(lesions.regions, lesions.masks, strict=True)]
+    )
     features = StandardScaler().fit(features[train]).transform(features)
     candidates = []
     for shrinkage in (0.01, 0.1, 0.5):

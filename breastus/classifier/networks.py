@@ -7,7 +7,7 @@ import numpy as np
 from breastus.lesions import shape
 from breastus.recipes import BreastRecipe
 from common.errors import InputError
-from common.networks import backbones, models
+from common.networks import backbones, graphs, inference, pretrained
 from common.runtime import keras
 
 layers = keras.layers
@@ -21,14 +21,15 @@ def build(recipe: BreastRecipe, classes: int) -> keras.Model:
     if recipe.network == "paper":
         x = hizukuri(x, recipe)
     elif recipe.network == "alexnet":
-        x = backbones.alexnet(x, backbones.fetch(recipe.weights), recipe.dropout)
+        x = backbones.alexnet(x, pretrained.fetch(recipe.weights), recipe.dropout)
     else:
         # The fourth stage holds three quarters of the weights, and added nothing on validation.
-        x = backbones.resnet(x, backbones.fetch(recipe.weights), stages=3)
+        x = backbones.resnet(x, pretrained.fetch(recipe.weights), stages=3)
         x = layers.Dropout(recipe.dropout)(layers.GlobalAveragePooling2D()(x))
-    start = "zeros" if recipe.weights else "glorot_uniform"  # a random head would jolt pretrained layers
+    # A random head would jolt pretrained layers.
+    start = "zeros" if recipe.weights and recipe.network != "paper" else "glorot_uniform"
     logits = layers.Dense(classes, kernel_initializer=start, name=IMAGE_LOGITS)(x)
-    return keras.Model(image, models.probabilities(logits), name=f"breastus_{recipe.network}")
+    return keras.Model(image, graphs.probabilities(logits), name=f"breastus_{recipe.network}")
 
 
 def with_second_head(model: keras.Model, classes: int) -> keras.Model:
@@ -36,13 +37,15 @@ def with_second_head(model: keras.Model, classes: int) -> keras.Model:
     features = model.get_layer(IMAGE_LOGITS).input
     second = layers.Dense(classes, kernel_initializer="zeros", name="exact_second_head")(features)
     padding = ((0, 0), (0, classes - model.output.shape[1]))
-    first = keras.ops.pad(model.layers[-1].input, padding, constant_values=models.IMPOSSIBLE)
+    first = keras.ops.pad(model.layers[-1].input, padding, constant_values=graphs.IMPOSSIBLE)
     both = layers.Softmax(name="exact_probabilities")(keras.ops.stack([first, second], axis=1))
     return keras.Model(model.input, both, name=model.name)
 
 
 def _heads(model: keras.Model) -> list[Any]:
-    return sorted((layer for layer in model.layers if layer.name.startswith(IMAGE_LOGITS)), key=lambda own: own.name)
+    return sorted(
+        (layer for layer in model.layers if layer.name.startswith(IMAGE_LOGITS)), key=lambda layer: layer.name
+    )
 
 
 def add_to_logits(model: keras.Model, offsets: np.ndarray) -> None:
@@ -52,7 +55,7 @@ def add_to_logits(model: keras.Model, offsets: np.ndarray) -> None:
 
 def branches(model: keras.Model) -> list[keras.Model]:
     """Each network in a model, from the image to its own logits."""
-    return [models.part(model.inputs[0], head.output) for head in _heads(model)]
+    return [graphs.submodel(model.inputs[0], head.output) for head in _heads(model)]
 
 
 def hizukuri(x: Any, recipe: BreastRecipe) -> Any:
@@ -82,9 +85,9 @@ def with_outline(model: keras.Model, kernel: np.ndarray) -> keras.Model:
     """The model with a second input, `outline_input`, whose product with `kernel` adds to its logits."""
     outline = keras.Input((len(shape.MEASURES) + 1,), name="outline")
     head = layers.Dense(kernel.shape[1], use_bias=False, name="exact_outline_logits")
-    logits = layers.Add(name="exact_joint_logits")([models.logits_of(model), head(outline)])
+    logits = layers.Add(name="exact_joint_logits")([graphs.logits_of(model), head(outline)])
     head.set_weights([kernel])
-    return models.part([model.input, outline], models.probabilities(logits), model.name)
+    return graphs.submodel([model.input, outline], graphs.probabilities(logits), model.name)
 
 
 def outline_input(measures: np.ndarray) -> np.ndarray:
@@ -93,6 +96,6 @@ def outline_input(measures: np.ndarray) -> np.ndarray:
     return np.where(known, np.c_[measures, np.ones(len(measures))], 0).astype(np.float32)
 
 
-def inputs(model: keras.Model, images: np.ndarray, measures: np.ndarray) -> models.Inputs:
+def inputs(model: keras.Model, images: np.ndarray, measures: np.ndarray) -> inference.Inputs:
     images = images[..., None].astype(np.float32)
     return (images, outline_input(measures)) if len(model.inputs) == 2 else images

@@ -6,7 +6,7 @@ import numpy as np
 
 from breastus.classifier import networks
 from common.data.splits import Split
-from common.networks import models
+from common.networks import graphs, inference
 from common.runtime import keras
 
 LIMIT = 1.7  # times the validation images' median distance
@@ -27,9 +27,9 @@ def textures(model: keras.Model) -> Any:
 def fit(model: keras.Model, images: np.ndarray, split: Split) -> dict[str, Any]:
     from sklearn.covariance import LedoitWolf
 
-    describe = models.part(model.inputs[0], textures(model))
+    describe = graphs.submodel(model.inputs[0], textures(model))
     train, validation = (
-        models.in_batches(describe, lambda own: images[own, ..., None].astype(np.float32), indices, 16)
+        inference.in_batches([describe], lambda batch: images[batch, ..., None].astype(np.float32), indices, 16)
         for indices in (split.train[:: 1 + len(split.train) // MOST_TRAINING_IMAGES], split.validation)
     )
     mean, spread = _compressed(train).mean(axis=0), _compressed(train).std(axis=0) + 1e-3

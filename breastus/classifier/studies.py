@@ -5,7 +5,7 @@ from common.training.studies import Row, Study
 
 
 def _class_accuracies(run: Run) -> dict[str, float]:
-    return {name: own["accuracy"] for name, own in run.metrics["per_class"].items()}
+    return {name: figures["accuracy"] for name, figures in run.metrics["per_class"].items()}
 
 
 _PROPOSED = {"accuracy": 0.858, "auc": 0.976}

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from common import runtime
-from common.networks import models
+from common.networks import graphs
 from common.runtime import keras
 
 PANEL_PX = 320
@@ -15,8 +15,8 @@ PANEL_PX = 320
 def grad_cam(model: keras.Model) -> Callable[[np.ndarray, int], np.ndarray]:
     """For one of `networks.branches`: a function from a region and a class to its heat, at the region's size."""
     maps = [layer for layer in model.layers if len(layer.output.shape) == 4 and "Pooling" not in type(layer).__name__]
-    body = models.part(model.inputs[0], maps[-1].output)
-    head = models.part(maps[-1].output, model.output)
+    body = graphs.submodel(model.inputs[0], maps[-1].output)
+    head = graphs.submodel(maps[-1].output, model.output)
     slope = runtime.gradient(lambda features, contrast: keras.ops.sum(head(features) * contrast))
     # Every halving here centres cell i on 2i + 1, so the map is not simply stretched over the region.
     stride = 2 ** round(np.log2(model.input.shape[1] / maps[-1].output.shape[1]))

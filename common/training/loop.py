@@ -15,11 +15,11 @@ import numpy as np
 from common import console, runtime
 from common.errors import InputError
 from common.files import read_arrays, write_arrays
-from common.networks import models
+from common.networks import graphs
 from common.recipes import Recipe
 from common.runtime import keras
+from common.training.feed import Feed
 from common.training.stopping import Stopping
-from common.training.task import Feed
 
 ops = keras.ops
 History = list[dict[str, float]]
@@ -28,7 +28,7 @@ History = list[dict[str, float]]
 def cross_entropy(targets: Any, logits: Any) -> Any:
     """Targets mark the classes that a sample or pixel may be. Several make a coarse label; none, no label."""
     labelled = ops.max(targets, axis=-1)
-    allowed = ops.where(targets > 0, logits, models.IMPOSSIBLE)
+    allowed = ops.where(targets > 0, logits, graphs.IMPOSSIBLE)
     losses = labelled * (ops.logsumexp(logits, axis=-1) - ops.logsumexp(allowed, axis=-1))
     return ops.sum(losses) / ops.maximum(ops.sum(labelled), 1)
 
@@ -52,6 +52,8 @@ def trainer_of(model: keras.Model, recipe: Recipe, steps: int) -> keras.Model:
 
     Losses take logits, as a probability that has rounded to zero has no gradient: one large step would end learning.
     """
+    if recipe.loss == "cross_entropy_and_dice" and not recipe.labels_pixels:
+        raise InputError("the Dice loss needs a network that labels pixels. Add --set loss=cross_entropy.")
     rate: Any = recipe.learning_rate
     if recipe.schedule == "one_cycle":
         rise = steps // 6
@@ -65,7 +67,7 @@ def trainer_of(model: keras.Model, recipe: Recipe, steps: int) -> keras.Model:
     policy = runtime.precision(recipe.precision)
     if policy == "mixed_float16":
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
-    trainer = models.part(model.input, runtime.tune(model, policy).layers[-1].input)
+    trainer = graphs.submodel(model.input, runtime.tune(model, policy).layers[-1].input)
     trainer.compile(optimizer, LOSSES[recipe.loss], jit_compile=runtime.JIT)
     optimizer.build(trainer.trainable_variables)
     return trainer
@@ -110,7 +112,8 @@ def train(
         estimate = _Estimate(label, steps, recipe, len(history))
         while len(history) < recipe.epochs and not stopping.exhausted(len(history)):
             epoch, started, losses = len(history) + 1, time.perf_counter(), []
-            for inputs, targets in ahead(feed.batches(recipe.batch_size, np.random.default_rng([seed, epoch]))):
+            batches = feed.batches(recipe.batch_size, np.random.default_rng([seed, epoch]))
+            for inputs, targets in prefetched(batches):
                 trainer.reset_metrics()
                 losses.append(_finite(trainer.train_on_batch(inputs, targets), label, epoch))
                 bar.advance(task)
@@ -122,8 +125,7 @@ def train(
             row = {"epoch": epoch, "loss": float(np.mean(losses))} | {f"val_{k}": v for k, v in scores.items()}
             history.append(row | {"seconds": round(time.perf_counter() - started, 3)})
             _save(checkpoint, variables, history, stopping, best)
-            last = max(stopping.mark_epoch, epoch * (not stopping.mark_epoch)) + recipe.patience
-            left = min(recipe.epochs, last) - epoch
+            left = min(recipe.epochs, (stopping.mark_epoch or epoch) + recipe.patience) - epoch
             status = f"{label}: epoch {epoch}, loss {row['loss']:.3f}, validation F_avg {scores['f_avg']:.3f}"
             bar.update(task, description=status, total=steps * (epoch + left))
             console.log(f"{status}, {console.duration(left * history[-1]['seconds'])} left")
@@ -161,7 +163,7 @@ def _finite(loss: float, label: str, epoch: int) -> float:
     return float(loss)
 
 
-def ahead(batches: Iterator[Any]) -> Iterator[Any]:
+def prefetched(batches: Iterator[Any]) -> Iterator[Any]:
     """Make the next batch while this one trains."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, batches, None)

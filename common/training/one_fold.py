@@ -1,47 +1,20 @@
 """One fold, start to finish: the unit of work that runs here, on one of several GPUs, or on a cluster."""
 
-import json
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from common import recipes
+from common.data import signatures
 from common.data.splits import Split
-from common.evaluation import calibration, metrics
-from common.files import read_arrays, to_json, write_arrays
-from common.training.task import Task
-
-if TYPE_CHECKING:
-    from keras import Model
-
-
-@dataclass(frozen=True, eq=False)
-class FoldResult:
-    probabilities: np.ndarray  # of the test samples
-    kernels: np.ndarray
-    details: dict[str, Any]  # history, pixel confusions, runtime and whatever was chosen on validation
-
-    def write(self, path: Path) -> None:
-        write_arrays(path, vars(self) | {"details": to_json(self.details)})
-
-    @classmethod
-    def read(cls, path: Path) -> "FoldResult":
-        arrays = read_arrays(path)
-        return cls(arrays["probabilities"], arrays["kernels"], json.loads(str(arrays["details"])))
-
-
-@dataclass(frozen=True, eq=False)
-class _Trained:
-    task: Task[Any]
-    model: "Model"
-    history: list[dict[str, float]]
-
-    @property
-    def validation_accuracy(self) -> float:
-        return next(row["val_accuracy"] for row in self.history if row["best"])
+from common.evaluation.scoring import Outcome
+from common.networks import model_files
+from common.networks.pretrained import weights_record
+from common.networks.trained import TrainedModel
+from common.training.task import BaselineTask, Learned, NetworkTask, Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,110 +25,89 @@ class Fold:
     split: Split
     seed: int
     model_file: Path
-    progress: Path  # a folder of its own
+    progress: Path  # a folder for its checkpoints and outcome
     label: str
 
     @property
-    def result_file(self) -> Path:
+    def outcome_file(self) -> Path:
         return self.progress / "result.npz"
 
     def __call__(self) -> None:
-        if self.result_file.exists():
+        if self.outcome_file.exists() and (isinstance(self.task, BaselineTask) or self.model_file.exists()):
             return
         started = time.perf_counter()
-        if self.task.is_baseline:
-            probabilities, chosen = self.task.baseline(self.split, self.seed)
-            result = FoldResult(probabilities, np.empty((0, 1, 1)), {"chosen": chosen})
-        else:
+        if isinstance(self.task, NetworkTask):
             from common import runtime
 
             with runtime.TRAINING_TURN:
-                result = self._with_network()
-        result.details["seconds"] = time.perf_counter() - started
-        result.write(self.result_file)
+                outcome = self._learn_and_test(self.task)
+        else:
+            assert isinstance(self.task, BaselineTask)
+            probabilities, chosen = self.task.classify(self.split, self.seed)
+            outcome = Outcome({"probabilities": probabilities}, {"chosen": chosen})
+        outcome.details["seconds"] = time.perf_counter() - started
+        outcome.write(self.outcome_file)
         for checkpoint in self.progress.glob("checkpoint*"):
             checkpoint.unlink()
 
-    def _with_network(self) -> FoldResult:
-        from common.networks import models
-
-        split, validation_truth = self.split, self.task.samples.labels[self.split.validation]
-        trials = (
-            self._train(own, f"setting {number}" * (own is not self.task), self.seed)
-            for number, own in enumerate(self.task.candidates(), start=1)
-        )
-        kept = max(trials, key=lambda trial: trial.validation_accuracy)
-        task, model = kept.task, kept.model
-        if partner := task.partner():
-            model = models.averaged(model, self._train(partner, "partner", self.seed + 1000).model)
-        model = task.complete(model, split)
-        temperature = 1.0
-        if task.recipe.calibrate:
-            temperature = calibration.temperature(validation_truth, task.predict(model, split.validation))
-            model = models.with_temperature(model, temperature)
-        recipe, asked = recipes.stored(task.recipe), recipes.stored(self.task.recipe)
-        about = {"classes": task.samples.classes, "recipe": recipe, "temperature": temperature}
-        about |= task.about(model, split)
-        models.save(model, self.model_file, about)
+    def _learn_and_test(self, task: NetworkTask[Any]) -> Outcome:
+        samples, asked = task.samples, recipes.stored(task.recipe)
+        learned = task.learn(self._train, self.split, self.seed)
+        about = {
+            "application": task.recipe.APPLICATION,
+            "classes": samples.classes,
+            "positive_classes": task.positive_classes,
+            "recipe": asked,
+            "trained_on": samples.name,
+            "synthetic": samples.synthetic,
+            "pretrained": [weights_record(source) for source in task.recipe.pretrained()],
+            "temperature": 1.0,
+        } | learned.about
+        model_files.save(learned.network, self.model_file, about, signatures.of(seen_prints(task, [self.split])))
 
         # The test set meets the saved file, so its figures are those of the model that users get.
-        saved, _ = models.load(self.model_file, task.recipe.precision)
-        result = tested(task, [saved], [about], split)
-        chosen = {key: value for key, value in recipe.items() if asked[key] != value}
-        result.details.update(history=kept.history, chosen=chosen, temperature=temperature)
-        return result
+        outcome = tested(task, TrainedModel.open(self.model_file, type(task.recipe)), self.split)
+        chosen = {key: value for key, value in about["recipe"].items() if asked[key] != value}
+        outcome.details.update(history=learned.history, chosen=chosen, temperature=about["temperature"])
+        outcome.details["pretrained"] = about["pretrained"]
+        return outcome
 
-    def _train(self, task: Task[Any], name: str, seed: int) -> _Trained:
-        """`name` tells apart a fold's several networks, in messages and checkpoints."""
+    def _train(self, task: NetworkTask[Any], seed: int, name: str = "") -> Learned:
         from common import runtime
         from common.training import loop
 
-        truth = task.samples.labels[self.split.validation]
-
-        def validate(model: "Model") -> dict[str, float]:
-            probabilities = task.predict(model, self.split.validation)
-            matrix = metrics.confusion(truth, probabilities.argmax(axis=1), probabilities.shape[1])
-            return {
-                "loss": metrics.log_loss(truth, probabilities),
-                "f_avg": float(metrics.f_avg(matrix)),
-                "accuracy": float(metrics.accuracy(matrix)),
-            }
-
         runtime.start_afresh(seed)
-        model = task.network()
+        network = task.network()
         history = loop.train(
-            model,
+            network,
             task.feed(self.split, seed),
-            validate,
+            lambda network: task.validate(network, self.split),
             task.recipe,
             seed=seed,
             checkpoint=self.progress / f"checkpoint{name}.npz",
             label=f"{self.label}, {name}" if name else self.label,
         )
-        return _Trained(task, model, history)
+        return Learned(network, history)
 
 
-def tested(task: Task[Any], ensemble: list["Model"], abouts: list[dict[str, Any]], split: Split) -> FoldResult:
-    """Frozen models on a split's test set."""
+def tested(task: NetworkTask[Any], model: TrainedModel[Any], split: Split) -> Outcome:
+    """A frozen model's outcome on a split, with what it ran on."""
     from common import runtime
-    from common.networks import models
 
-    def jointly(own: Task[Any]) -> np.ndarray:
-        return np.mean([own.predict(model, split.test) for model in ensemble], axis=0)
-
-    details = {
-        "less_input": {name: jointly(own) for name, own in task.with_less_input().items()},
-        "pixels": task.pixel_confusions(ensemble, split),
-        "threshold": joint_threshold(abouts),
-        "parameters": ensemble[0].count_params(),
-        "device": runtime.device(),
-        "precision": runtime.precision(task.recipe.precision),
-        "versions": runtime.versions(),
-    }
-    return FoldResult(jointly(task), models.first_kernels(ensemble[0]), details)
+    outcome = task.test(model, split)
+    outcome.details.update(
+        parameters=model.networks[0].count_params(),
+        device=runtime.device(),
+        precision=runtime.precision(task.recipe.precision),
+        versions=runtime.versions(),
+    )
+    return outcome
 
 
-def joint_threshold(abouts: list[dict[str, Any]]) -> float | None:
-    """An ensemble's operating point: the mean of its members'."""
-    thresholds = [about["threshold"] for about in abouts if about.get("threshold") is not None]
-    return float(np.mean(thresholds)) if thresholds else None
+def seen_prints(task: Task[Any], splits: list[Split]) -> np.ndarray:
+    """The perceptual hashes of every image that these splits' models may learn from or be chosen on."""
+    rows, prints = task.samples.table["row"], task.samples.prints
+    only_tested = set.intersection(
+        *(set(rows.iloc[split.test]) - set(rows.iloc[np.r_[split.train, split.validation]]) for split in splits)
+    )
+    return prints.codes[~np.isin(prints.rows, list(only_tested))]

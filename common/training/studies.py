@@ -82,7 +82,7 @@ def run(
             f"Study {name}: {len(waiting)} rows to run, estimated time {console.duration(seconds)}"
             f"{' or more' * open_ended} on one worker"
         )
-    first, *_ = cross_validation.fit(application, {out / row: own for row, own in tasks.items()}, **options)
+    first, *_ = cross_validation.fit({out / row: own for row, own in tasks.items()}, **options)
 
     finished = {row: Run.open(out / row) for row in study.rows if runs.is_finished(out / row)}
     alike = ("data", "seed", "folds", "command")

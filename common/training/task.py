@@ -1,76 +1,56 @@
-"""What an application supplies so that the shared training, cross-validation and studies can run its method."""
+"""A task says what is learned and how it is scored. Making one does not import Keras."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from common.data import augment, splits
-from common.data.samples import Samples
+from common.data import splits
 from common.data.splits import Split
+from common.evaluation import calibration, metrics
+from common.evaluation.scoring import Outcome, Scorer
+from common.networks.trained import TrainedModel
 from common.recipes import R
+from common.training.feed import Feed
 
 if TYPE_CHECKING:
     from keras import Model
 
-Batch = tuple[Any, np.ndarray]
+SECOND_SEED = 1000  # added to the run's seed for an ensemble's second member
 
 
 @dataclass(frozen=True, eq=False)
-class Feed:
-    """An epoch of class-balanced batches. Only indices are held; `make` augments each batch as it is needed."""
-
-    labels: np.ndarray  # of the things that can be drawn
-    quotas: np.ndarray  # per label and epoch
-    make: Callable[[np.ndarray, np.ndarray, np.random.Generator], Batch]  # positions, transformations
-    fixed_seed: int | None = None  # draws one augmented set for all epochs, as the lung paper does
-
-    def steps(self, batch_size: int) -> int:
-        return max(1, round(self.quotas.sum() / batch_size))
-
-    def batches(self, batch_size: int, rng: np.random.Generator) -> Iterator[Batch]:
-        source = rng if self.fixed_seed is None else np.random.default_rng(self.fixed_seed)
-        positions, variants = augment.draw(self.labels, self.quotas, source)
-        # Every batch is full, so that one compiled step serves them all.
-        for chosen in np.resize(rng.permutation(len(positions)), (self.steps(batch_size), batch_size)):
-            yield self.make(positions[chosen], variants[chosen], rng)
+class Learned:
+    network: "Model"
+    history: list[dict[str, float]]  # a row per epoch
+    about: dict[str, Any] = field(default_factory=dict)  # to store in the model file
 
 
-@dataclass(frozen=True, eq=False)
-class Task(ABC, Generic[R]):
-    """A recipe with the samples that it is run on. Making one does not import Keras."""
+class Trainer(Protocol):
+    """Trains a task's network on the fold's split. `name` tells apart a fold's several networks."""
 
-    recipe: R
-    samples: Samples
+    def __call__(self, task: "NetworkTask[Any]", seed: int, name: str = "") -> Learned: ...
+
+
+class Task(Scorer[R]):
+    """A recipe with the samples that it is run on. It is either a `NetworkTask` or a `BaselineTask`."""
 
     def splits(self, folds: int | None, seed: int) -> list[Split]:
+        """Cross-validation folds, or with `folds=None` one split."""
         return splits.by_patient(self.samples, folds, self.recipe.validation_share, seed, self.recipe.fold_by)
 
-    @property
-    def notes(self) -> list[str]:
-        """What every result of this task must say."""
-        return list(self.samples.notes)
 
-    @property
-    def positive_classes(self) -> list[str]:
-        """Classes that together make the finding for sensitivity and specificity, if there is one."""
-        return []
-
-    def candidates(self) -> Sequence["Task[R]"]:
-        """Variants to choose among on each fold's validation set."""
-        return [self]
-
-    @property
-    @abstractmethod
-    def is_baseline(self) -> bool:
-        """Whether the method is hand-crafted features with a classifier, and so has no network."""
+class BaselineTask(Task[R]):
+    """Hand-crafted features with a classical classifier, which is tested but not stored."""
 
     @abstractmethod
-    def baseline(self, split: Split, seed: int) -> tuple[np.ndarray, dict[str, Any]]:
+    def classify(self, split: Split, seed: int) -> tuple[np.ndarray, dict[str, Any]]:
         """The test probabilities, and the settings chosen on validation."""
 
+
+class NetworkTask(Task[R]):
     @abstractmethod
     def network(self) -> "Model":
         """Untrained, in float32."""
@@ -79,29 +59,47 @@ class Task(ABC, Generic[R]):
     def feed(self, split: Split, seed: int) -> Feed: ...
 
     @abstractmethod
-    def predict(self, model: "Model", indices: np.ndarray) -> np.ndarray:
-        """Probabilities (sample, class)."""
+    def validate(self, network: "Model", split: Split) -> dict[str, float]:
+        """At least `loss` and `f_avg` of the validation set, after each epoch."""
 
-    def partner(self) -> "Task[R] | None":
-        """A second network to train on the same split, from another seed, and average with the first."""
-        return None
-
-    def complete(self, model: "Model", split: Split) -> "Model":
-        """The model to keep, given the trained network."""
-        return model
-
-    def about(self, model: "Model", split: Split) -> dict[str, Any]:
-        """What to store with the model, learned from the training and validation sets."""
-        return {}
-
-    def with_less_input(self) -> dict[str, "Task[R]"]:
-        """The same samples as users may also give them, by name. The model is scored on these too."""
-        return {}
-
-    def pixel_confusions(self, models: Sequence["Model"], split: Split) -> dict[str, np.ndarray]:
-        """For each test patient, pixel counts (truth, prediction) of the models' joint map."""
-        return {}
+    def learn(self, train: Trainer, split: Split, seed: int) -> Learned:
+        """The model to keep. A task that searches, averages or calibrates networks does so here."""
+        return train(self, seed)
 
     @abstractmethod
-    def picture(self, index: int) -> np.ndarray:
-        """A sample as a uint8 picture for the report. All have one size."""
+    def test(self, model: TrainedModel[R], split: Split) -> Outcome:
+        """A frozen model's answers on the test set, for `score`."""
+
+
+class ClassifierTask(NetworkTask[R]):
+    """A network that is validated and tested by each sample's class probabilities."""
+
+    @abstractmethod
+    def predict(self, networks: Sequence["Model"], indices: np.ndarray) -> np.ndarray:
+        """The ensemble's probabilities (sample, class)."""
+
+    def validate(self, network: "Model", split: Split) -> dict[str, float]:
+        truth, probabilities = self.samples.labels[split.validation], self.predict([network], split.validation)
+        matrix = metrics.confusion(truth, probabilities.argmax(axis=1), probabilities.shape[1])
+        return {
+            "loss": metrics.log_loss(truth, probabilities),
+            "f_avg": float(metrics.f_avg(matrix)),
+            "accuracy": float(metrics.accuracy(matrix)),
+        }
+
+    def calibrated(self, learned: Learned, split: Split) -> Learned:
+        """With its temperature fitted on validation, if the recipe asks."""
+        from common.networks import graphs
+
+        if not self.recipe.calibrate:
+            return learned
+        truth = self.samples.labels[split.validation]
+        temperature = calibration.temperature(truth, self.predict([learned.network], split.validation))
+        network = graphs.with_temperature(learned.network, temperature)
+        return Learned(network, learned.history, learned.about | {"temperature": temperature})
+
+    def test(self, model: TrainedModel[R], split: Split) -> Outcome:
+        from common.networks import graphs
+
+        kernels = graphs.first_kernels(model.networks[0])
+        return Outcome({"probabilities": self.predict(model.networks, split.test), "kernels": kernels})

@@ -30,6 +30,7 @@ class Tissue:
     slices: list[Slice]  # per slice: cropped to the lungs
     corners: np.ndarray  # (top, left) of the crop
     patients: np.ndarray
+    kept: pd.DataFrame  # the kept columns of its manifest row
 
 
 def read_tissue(data: Path, classes: tuple[str, ...] | None = None, keep: Sequence[str] = ()) -> tuple[Samples, Tissue]:
@@ -74,6 +75,7 @@ def read_tissue(data: Path, classes: tuple[str, ...] | None = None, keep: Sequen
         slices,
         np.concatenate(corners),
         np.array(patients),
+        manifest.kept(keep).loc[[number for number in rows for _ in rows[number].slices]],
     )
     samples = gather(
         manifest,

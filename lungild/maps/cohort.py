@@ -8,12 +8,13 @@ from pathlib import Path
 import pandas as pd
 
 from common import console, parallel
+from common.arguments import as_whole_number
 from common.errors import InputError
-from common.files import digest, exclusive, file_name, read_json, write_csv
+from common.files import exclusive, file_name, read_json, write_csv
 from common.loaders.manifests import Manifest, Row
 from common.loaders.tables import read_table
 from common.loaders.volumes import SUFFIXES
-from common.runs import Run
+from common.networks.trained import TrainedModel
 from lungild.data.annotated import PICTURE_COLUMNS
 from lungild.maps.one_scan import RECORD, Model, ScanJob
 from lungild.recipes import DEFAULT_STEP, LungRecipe
@@ -24,13 +25,6 @@ class Cohort:
     quantities: pd.DataFrame
     densities: pd.DataFrame
     failures: dict[str, str]  # scan → reason
-
-
-def open_model(run: Run, step: int = DEFAULT_STEP) -> Model:
-    if not 1 <= step <= 32:
-        raise InputError(f"--step is {step}; it must be from 1 to 32.")
-    files = tuple(file.resolve() for file in run.model_files)
-    return Model(files, digest(*files), run.recipe(LungRecipe), run.classes, run.info["synthetic"], step)
 
 
 def map_scans(
@@ -47,7 +41,7 @@ def map_scans(
     cluster: str | None = None,
 ) -> Cohort:
     """Map scans, or a manifest's images, into `out/<scan>/`. The tables cover all that `out` holds of this model."""
-    out, model = Path(out), open_model(Run.open(run, "lungild"), step)
+    out, model = Path(out), Model(TrainedModel.open(run, LungRecipe), as_whole_number(step, "--step", 1, 32))
     paths = [Path(scans)] if isinstance(scans, str | Path) else [Path(scan) for scan in scans]
     listed, failures = _listed(paths, Path(lungs) if lungs else None, series)
     names = _names([image for image, _, _ in listed], [row for _, row, _ in listed])
@@ -67,7 +61,9 @@ def map_scans(
         records = {path.parent.name: read_json(path) for path in sorted(out.glob(f"*/{RECORD}"))}
         # A scan that was refused keeps its earlier map; one of another model or step has no place in this table.
         records = {
-            name: own for name, own in records.items() if (own["model"], own["step"]) == (model.fingerprint, step)
+            name: own
+            for name, own in records.items()
+            if (own["model"], own["step"]) == (model.trained.fingerprint, step)
         }
         tables = {}
         for kind in ("quantities", "densities"):

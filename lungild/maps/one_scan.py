@@ -14,6 +14,7 @@ from common.files import digest, file_name, read_json, write_bytes, write_json, 
 from common.loaders.geometry import Scan
 from common.loaders.manifests import Row
 from common.loaders.volumes import voxel_files, write_volume
+from common.networks.trained import TrainedModel
 from lungild.data.annotated import scan_of_row
 from lungild.lungs.finding import find_lungs
 from lungild.maps import overlays
@@ -29,13 +30,9 @@ OUTPUTS = (RECORD, "labels.nii.gz", "lungs.nii.gz", "probability-*.nii.gz", "seg
 
 @dataclass(frozen=True)
 class Model:
-    """What a worker needs to load a run's networks, which it does once for all its scans."""
+    """A trained model with the step of its windows. A worker loads its networks once for all its scans."""
 
-    files: tuple[Path, ...]
-    fingerprint: str
-    recipe: LungRecipe
-    classes: tuple[str, ...]
-    synthetic: bool
+    trained: TrainedModel[LungRecipe]
     step: int
 
     def label(self, scan: Scan, lungs: np.ndarray, keep_probabilities: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -57,11 +54,9 @@ class Model:
 
 @lru_cache(maxsize=1)
 def _mapper(model: Model) -> "Mapper":
-    from common.networks import models
     from lungild.patterns import mappers
 
-    ensemble = [models.load(file, model.recipe.precision)[0] for file in model.files]
-    return mappers.mapper(ensemble, model.recipe, model.step)
+    return mappers.mapper(model.trained.networks, model.trained.recipe, model.step)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +82,7 @@ class ScanJob:
         if not self.image.exists():
             raise InputError(f"{self.image} does not exist. Check the path.")
         sources = [part for path in (self.image, self.lungs) if path and path.exists() for part in voxel_files(path)]
-        key = digest(self.model.fingerprint, self.model.step, self.row, self.lungs is None, *sources)
+        key = digest(self.model.trained.fingerprint, self.model.step, self.row, self.lungs is None, *sources)
         extras = ["probabilities"] * self.probabilities + ["dicom_seg"] * self.dicom_seg
         if (self.folder / RECORD).exists() and not self.overwrite:
             record = read_json(self.folder / RECORD)
@@ -105,7 +100,7 @@ class ScanJob:
             raise InputError(f"{self.image} is not DICOM, which a SEG needs. Leave out --dicom-seg.")
         lungs = find_lungs(scan, self.image, self.lungs)
         labels, probabilities = self.model.label(scan, lungs, "probabilities" in extras)
-        quantities, densities = quantify(scan, lungs, labels, self.model.classes)
+        quantities, densities = quantify(scan, lungs, labels, self.model.trained.classes)
 
         for pattern in OUTPUTS:
             for stale in self.folder.glob(pattern):
@@ -113,26 +108,26 @@ class ScanJob:
                     stale.unlink()
         write_volume(self.folder / "labels.nii.gz", labels, scan.grid)
         write_volume(self.folder / "lungs.nii.gz", lungs, scan.grid)
-        for index, name in enumerate(self.model.classes if "probabilities" in extras else ()):
+        for index, name in enumerate(self.model.trained.classes if "probabilities" in extras else ()):
             volume = np.zeros_like(labels)
             volume[lungs > 0] = probabilities[:, index]
             write_volume(self.folder / f"probability-{index + 1}-{file_name(name)}.nii.gz", volume, scan.grid, 1 / 255)
         if "dicom_seg" in extras:
             from lungild.maps.dicom_seg import write_seg
 
-            write_seg(self.folder / "seg.dcm", labels, scan, self.model.classes)
-        cautions = ["SYNTHETIC: the model was trained on phantoms."] * self.model.synthetic
+            write_seg(self.folder / "seg.dcm", labels, scan, self.model.trained.classes)
+        cautions = ["SYNTHETIC: the model was trained on phantoms."] * self.model.trained.synthetic
         cautions += ["The slices have gaps between them, so volumes are estimates."] * scan.grid.gapped
-        result = overlays.Map(scan, lungs, labels, self.model.classes, cautions)
+        result = overlays.Map(scan, lungs, labels, self.model.trained.classes, cautions)
         write_bytes(self.folder / "overlay.png", overlays.picture(result))
         write_text(self.folder / "viewer.html", overlays.page(result, self.folder.name, quantities))
         record = {
             "key": key,
             "extras": extras,
-            "model": self.model.fingerprint,
+            "model": self.model.trained.fingerprint,
             "step": self.model.step,
-            "labels": dict(enumerate(self.model.classes, start=1)),
-            "synthetic": self.model.synthetic,
+            "labels": dict(enumerate(self.model.trained.classes, start=1)),
+            "synthetic": self.model.trained.synthetic,
             "quantities": quantities.to_dict("records"),
             "densities": densities.to_dict("records"),
         }

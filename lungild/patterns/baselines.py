@@ -22,9 +22,9 @@ _CHUNK = 256
 
 def run(name: str, hu: np.ndarray, samples: Samples, split: Split, seed: int) -> tuple[np.ndarray, dict[str, Any]]:
     rng = np.random.default_rng(seed)
-    own = [rng.permutation(split.train[samples.labels[split.train] == c]) for c in range(len(samples.classes))]
+    by_class = [rng.permutation(split.train[samples.labels[split.train] == c]) for c in range(len(samples.classes))]
     split = Split(
-        split.fold, np.concatenate([members[:MOST_PER_CLASS] for members in own]), split.validation, split.test
+        split.fold, np.concatenate([members[:MOST_PER_CLASS] for members in by_class]), split.validation, split.test
     )
     patches = (np.clip(hu, *WINDOW_HU).astype(np.float32) - WINDOW_HU[0]) / (WINDOW_HU[1] - WINDOW_HU[0])
 

@@ -9,13 +9,12 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt
 from scipy.spatial import KDTree
 
-from common.networks import models
+from common.networks import graphs, inference
 from common.runtime import keras
 from lungild.data.patches import PATCH_PX, PIXEL_MM
-from lungild.recipes import DEFAULT_STEP, LungRecipe
+from lungild.recipes import DEFAULT_STEP, UNET_PIXEL_MM, LungRecipe
 from lungild.slices import disc, lung_box, rescaled
 
-UNET_PIXEL_MM = 0.8
 PLEURA_PX = 3  # 1.2 mm: pixels this near the lung's edge are partly chest wall
 Spacing = tuple[float, float]
 
@@ -29,12 +28,7 @@ class Mapper(ABC):
 def mapper(ensemble: Sequence[keras.Model], recipe: LungRecipe, step: int = DEFAULT_STEP) -> Mapper:
     if recipe.network == "unet":
         return WholeSlice(ensemble)
-    return (DenseWindows if is_dense(recipe) else SlidingWindow)(ensemble, step)
-
-
-def is_dense(recipe: LungRecipe) -> bool:
-    """Whether windows can share their convolutions: that takes one average over an unscaled patch."""
-    return (recipe.network, recipe.pooling, recipe.pooling_grid, recipe.input_scale) == ("paper", "average", 1, 1)
+    return (DenseWindows if recipe.shares_convolutions else SlidingWindow)(ensemble, step)
 
 
 class SlidingWindow(Mapper):
@@ -63,10 +57,10 @@ class SlidingWindow(Mapper):
         """Probabilities of the windows of a 0.4 mm slice whose top left `corners` are multiples of the step."""
         views = np.lib.stride_tricks.sliding_window_view(_filled_from(hu, lung), (PATCH_PX, PATCH_PX))
 
-        def inputs(own: np.ndarray) -> np.ndarray:
-            return views[own[:, 0], own[:, 1], ..., None]
+        def inputs(batch: np.ndarray) -> np.ndarray:
+            return views[batch[:, 0], batch[:, 1], ..., None]
 
-        return np.mean([models.in_batches(model, inputs, corners, 128) for model in self.ensemble], axis=0)
+        return inference.in_batches(self.ensemble, inputs, corners, 128)
 
 
 class DenseWindows(SlidingWindow):
@@ -92,7 +86,7 @@ class DenseWindows(SlidingWindow):
         starts = step * np.arange(-self.before, self.tile // step)[:, None]
         covers = ((starts <= np.arange(self.tile)) & (np.arange(self.tile) < starts + self.span)).astype(np.float32)
         self.members = [
-            (self._shares_model(model, covers), models.part(model.get_layer("features").output, model.output))
+            (self._shares_model(model, covers), graphs.submodel(model.get_layer("features").output, model.output))
             for model in ensemble
         ]
 
@@ -107,7 +101,7 @@ class DenseWindows(SlidingWindow):
         weights = ops.cast(covers[None], x.dtype)
         x = ops.reshape(x * ops.cast(usable, x.dtype), (-1, self.tile, self.tile * self.channels))
         x = ops.matmul(weights, ops.reshape(ops.matmul(weights, x), (-1, self.tile, self.channels)))
-        return models.part(
+        return graphs.submodel(
             [hu, usable], ops.cast(ops.reshape(x, (-1, len(covers), len(covers), self.channels)), "float32")
         )
 
@@ -121,7 +115,7 @@ class DenseWindows(SlidingWindow):
         hu, usable = (_cropped(layer, origin, tiles * tile + self.field) for layer in (hu, usable))
         counts = _box_counts(usable, span, corners)
 
-        def inputs(places: np.ndarray) -> models.Inputs:
+        def inputs(places: np.ndarray) -> inference.Inputs:
             side = tile + self.field - 1
             return (
                 np.stack([hu[y : y + side, x : x + side, None] for y, x in places]),
@@ -136,14 +130,14 @@ class DenseWindows(SlidingWindow):
             sums = np.zeros((*(tiles * tile // step + self.before), self.channels), np.float32)
             for start in range(0, len(places), self.TILES_A_BATCH):
                 batch = places[start : start + self.TILES_A_BATCH]
-                shares = models.in_batches(shares_model, inputs, batch, self.TILES_A_BATCH)
+                shares = inference.in_batches([shares_model], inputs, batch, self.TILES_A_BATCH)
                 for (y, x), share in zip(batch // step, shares, strict=True):
                     sums[y : y + len(share), x : x + len(share)] += share
 
-            def features(own: np.ndarray) -> np.ndarray:
-                return sums[rows[own], columns[own]] / counts[own, None].clip(1)
+            def features(batch: np.ndarray) -> np.ndarray:
+                return sums[rows[batch], columns[batch]] / counts[batch, None].clip(1)
 
-            return models.in_batches(head, features, np.arange(len(corners)), self.WINDOWS_A_BATCH)
+            return inference.in_batches([head], features, np.arange(len(corners)), self.WINDOWS_A_BATCH)
 
         probabilities = np.mean([judged(*member) for member in self.members], axis=0)
         if counts.any() and not counts.all():  # a sliver of lung takes the nearest window that has an answer
@@ -169,13 +163,12 @@ class WholeSlice(Mapper):
     def __call__(self, hu: np.ndarray, lung: np.ndarray, spacing_mm: Spacing) -> np.ndarray:
         box = lung_box(lung, round(16 / spacing_mm[0]))
         hu, lung = hu[box], lung[box]
-        own_hu, own_lung = rescaled(hu, spacing_mm, UNET_PIXEL_MM), rescaled(lung, spacing_mm, UNET_PIXEL_MM)
-        rows, columns = own_hu.shape
+        working_hu, working_lung = rescaled(hu, spacing_mm, UNET_PIXEL_MM), rescaled(lung, spacing_mm, UNET_PIXEL_MM)
+        rows, columns = working_hu.shape
         pad = (0, -rows % 64), (0, -columns % 64)  # few shapes, so few compilations
-        views = [np.pad(own_hu, pad, constant_values=-1000), np.pad(own_lung, pad).astype(np.float32)]
-        batch = tuple(np.stack([view, view[::-1, ::-1]])[..., None] for view in views)
-        upright, turned = np.mean([model.predict_on_batch(batch) for model in self.ensemble], axis=0)
-        mean = (upright + turned[::-1, ::-1])[:rows, :columns] / 2
+        views = [np.pad(working_hu, pad, constant_values=-1000), np.pad(working_lung, pad).astype(np.float32)]
+        batch = tuple(view[None, ..., None] for view in views)
+        mean = inference.predict(self.ensemble, batch, inference.HALF_TURN)[0, :rows, :columns]
         return cv2.resize(mean, hu.shape[::-1])[lung]
 
 

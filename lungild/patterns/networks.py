@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from common.networks import backbones, models
+from common.networks import backbones, graphs, pretrained, unet
 from common.runtime import keras
 from lungild.data.patches import PATCH_PX
 from lungild.recipes import LungRecipe
@@ -14,14 +14,12 @@ WIDE_WINDOWS_HU = ((-1400, -950), (-1400, 200), (-160, 240))
 IMAGENET_MEAN, IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def build(recipe: LungRecipe, classes: int) -> keras.Model:
-    if recipe.network == "unet":
-        return unet(recipe, classes)
+def patch_classifier(recipe: LungRecipe, classes: int) -> keras.Model:
     hu = keras.Input((PATCH_PX, PATCH_PX, 1), name="hu")
     body = {"paper": anthimopoulos, "li": li, "lenet": lenet, "alexnet": imagenet, "vgg16": imagenet}
-    start = "zeros" if recipe.weights else "he_uniform"  # a random head would jolt pretrained layers
+    start = "zeros" if recipe.pretrained() else "he_uniform"  # a random head would jolt pretrained layers
     logits = layers.Dense(classes, kernel_initializer=start, name="exact_logits")(body[recipe.network](hu, recipe))
-    return keras.Model(hu, models.probabilities(logits), name=f"lungild_{recipe.network}")
+    return keras.Model(hu, graphs.probabilities(logits), name=f"lungild_{recipe.network}")
 
 
 def _window(hu: Any, window: tuple[int, int], number: int = 1) -> Any:
@@ -83,28 +81,13 @@ def imagenet(hu: Any, recipe: LungRecipe) -> Any:
         x
     )
     body = backbones.alexnet if recipe.network == "alexnet" else backbones.vgg16
-    return body(x, backbones.fetch(recipe.weights), recipe.dropout)
+    return body(x, pretrained.fetch(recipe.weights), recipe.dropout)
 
 
-def unet(recipe: LungRecipe, classes: int) -> keras.Model:
-    """After Ronneberger et al., 2015: four levels, on a slice at 0.8 mm and its lung mask, sides a multiple of 8."""
-
-    def block(x: Any, filters: int, repeats: int) -> Any:
-        for _ in range(repeats):
-            x = layers.Conv2D(filters, 3, padding="same", use_bias=False)(x)
-            x = layers.ReLU()(layers.BatchNormalization(momentum=0.9)(x))
-        return x
-
+def pixel_classifier(recipe: LungRecipe, classes: int) -> keras.Model:
+    """A U-Net of four levels, on a slice at 0.8 mm and its lung mask, whose sides are multiples of 8."""
     hu, lung = keras.Input((None, None, 1), name="hu"), keras.Input((None, None, 1), name="lung")
     x = layers.Concatenate()([_normalised(hu, recipe), lung])
-    skips = []
-    for level in range(3):
-        skips.append(block(x, recipe.unet_width << level, 2))
-        x = layers.MaxPooling2D(2)(skips[-1])
-    x = block(x, recipe.unet_width << 3, 2)
-    if recipe.dropout:
-        x = layers.SpatialDropout2D(recipe.dropout)(x)
-    for skip in reversed(skips):
-        x = block(layers.Add()([layers.Conv2DTranspose(skip.shape[-1], 2, 2)(x), skip]), skip.shape[-1], 1)
+    x = unet.unet(x, recipe.unet_width, levels=4, dropout=recipe.dropout)
     logits = layers.Conv2D(classes, 1, name="logits")(x)
-    return keras.Model([hu, lung], models.probabilities(logits), name="lungild_unet")
+    return keras.Model([hu, lung], graphs.probabilities(logits), name="lungild_unet")

@@ -4,6 +4,7 @@ import timeit
 
 import numpy as np
 
+from common.networks.trained import TrainedModel
 from common.runs import Run
 from lungild.data.patches import PATCH_PX, PIXEL_MM
 from lungild.recipes import LungRecipe
@@ -13,12 +14,11 @@ SCAN_LUNG_MM2 = 30 * 15_000  # the paper's 30 slices, at a typical area of lung
 
 def scan_seconds(run: Run) -> float:
     """For one fold's model at step 1, scaled up from a sample: patch by patch, a scan may take hours."""
-    from common.networks import models
     from lungild.patterns import mappers
 
-    recipe = run.recipe(LungRecipe)
-    mapper = mappers.mapper([models.load(run.model_files[0], recipe.precision)[0]], recipe, step=1)
-    side = PATCH_PX if type(mapper) is mappers.SlidingWindow else 384
+    model = TrainedModel.open(run.model_files[0], LungRecipe)
+    mapper = mappers.mapper(model.networks, model.recipe, step=1)
+    side = 384 if model.recipe.maps_quickly else PATCH_PX
     hu = np.random.default_rng(0).normal(-800, 100, (side, side)).astype(np.int16)
     lung = np.ones(hu.shape, bool)
     seconds = min(timeit.repeat(lambda: mapper(hu, lung, (PIXEL_MM, PIXEL_MM)), number=1, repeat=2))

@@ -4,7 +4,7 @@ import numpy as np
 
 from breastus import api
 from breastus.classifier import networks
-from breastus.classifier.tasks import prepare
+from breastus.classifier.preparing import prepare
 from breastus.recipes import PAPER
 from tests.builders import manifest_of, saved, sets
 

@@ -6,7 +6,7 @@ import pytest
 from lungild import api
 from lungild.data import patches
 from lungild.patterns import networks
-from lungild.patterns.tasks import prepare
+from lungild.patterns.preparing import prepare
 from lungild.recipes import PAPER
 from lungild.slices import Slice
 from tests.builders import sets

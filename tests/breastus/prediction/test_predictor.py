@@ -6,7 +6,7 @@ import pytest
 import skimage.data
 
 from breastus import api
-from breastus.classifier.tasks import prepare
+from breastus.classifier.preparing import prepare
 from breastus.phantom import write_phantoms
 from breastus.prediction.explain import grad_cam
 from breastus.recipes import FAST
@@ -70,7 +70,7 @@ def test_lift_raises_each_class_by_its_rarity(breast_data, tmp_path):
     (split,), model = task.splits(None, 0), task.network()
     model.get_layer("exact_logits").kernel.assign(np.zeros((64, 4)))
     wanted = np.bincount(task.samples.labels[split.train]) ** -0.5
-    assert task.predict(task.complete(model, split), split.test)[0] == pytest.approx(wanted / wanted.sum())
+    assert task.predict([task.completed(model, split)], split.test)[0] == pytest.approx(wanted / wanted.sum())
 
 
 def test_strange_inputs_get_no_answer(predictor, tmp_path):

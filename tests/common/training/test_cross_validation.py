@@ -11,10 +11,9 @@ import numpy as np
 import pytest
 
 from breastus import api
-from breastus.recipes import BreastRecipe
 from common import files
 from common.errors import InputError
-from common.networks import models
+from common.networks import graphs, model_files
 from common.runs import Run
 from common.runtime import keras
 from tests.builders import BIN, manifest_of, saved, sets
@@ -79,14 +78,14 @@ def test_a_run_that_is_killed_three_ways_ends_as_an_unbroken_one(breast_data, un
 
 
 def test_the_model_kept_is_the_best_epochs(unbroken, breast_data):
-    from breastus.classifier.tasks import prepare
+    from breastus.classifier.preparing import prepare
     from common.evaluation.metrics import log_loss
 
-    (task,) = prepare(breast_data, [unbroken.recipe(BreastRecipe)], None)
+    (task,) = prepare(breast_data, [unbroken.recipe], None)
     validation = task.splits(2, 3)[0].validation
-    model = models.with_temperature(models.load(unbroken.model_files[0])[0], 1)
+    model = graphs.with_temperature(model_files.load(unbroken.model_files[0]), 1)
     losses = unbroken.history.query("fold == '1'")["val_loss"]
-    assert log_loss(task.samples.labels[validation], task.predict(model, validation)) == pytest.approx(
+    assert log_loss(task.samples.labels[validation], task.predict([model], validation)) == pytest.approx(
         losses.min(), rel=1e-3
     )
 
@@ -126,9 +125,9 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 def test_files_that_could_run_code_are_not_opened(tmp_path):
     keras.Sequential([keras.Input((1,)), keras.layers.Lambda(lambda x: x)]).save(tmp_path / "model.keras")
     with zipfile.ZipFile(tmp_path / "model.keras", "a") as archive:
-        archive.writestr(models.ABOUT, "{}")
+        archive.writestr(model_files.ABOUT, "{}")
     with pytest.raises(InputError, match="could run code"):
-        models.load(tmp_path / "model.keras")
+        model_files.load(tmp_path / "model.keras")
     np.savez(tmp_path / "prints.npz", codes=np.array([{}]))
     with pytest.raises(InputError, match="prints"):
         files.read_arrays(tmp_path / "prints.npz")

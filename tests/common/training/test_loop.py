@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 from breastus.classifier import networks
 from breastus.recipes import PAPER
-from common.networks import models
+from common.networks import graphs
 from common.runtime import keras
 from common.training import loop
 
@@ -31,7 +31,7 @@ def test_a_network_that_is_utterly_sure_and_wrong_still_learns(heads):
     """Adam's first steps at the breast paper's rate put its network in this state."""
     features = keras.Input((1,))
     head = keras.layers.Dense(2, name=networks.IMAGE_LOGITS)
-    model = keras.Model(features, models.probabilities(head(features)))
+    model = keras.Model(features, graphs.probabilities(head(features)))
     head.set_weights([np.zeros((1, 2)), np.array([200.0, 0])])
     inputs, targets = np.zeros((1, 1), np.float32), np.array([[0, 1]], np.float32)
     if heads == 2:

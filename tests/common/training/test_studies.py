@@ -4,11 +4,15 @@ import pytest
 
 import breastus.api
 import lungild.api
+from breastus.classifier import region_task
 from common.errors import InputError
+from common.recipes import changed
 from common.report.page import write_report
 from common.runtime import keras
 from common.training import loop
+from common.training.task import BaselineTask
 from tests.builders import manifest_of, saved, sets
+from tests.conftest import SHORT_BREAST
 
 APPLICATIONS = {"lungild": lungild.api.APPLICATION, "breastus": breastus.api.APPLICATION}
 SMALL = {"lungild": {"batch_size": 4, "input_px": 64}, "breastus": {"batch_size": 4, "input_px": 64}}
@@ -25,14 +29,12 @@ def distinct_recipes():
 
 @pytest.mark.parametrize(("name", "recipe"), distinct_recipes())
 def test_every_row_builds_and_learns(name, recipe, lung_data, breast_data):
-    from common.recipes import changed
-
     # Pretrained weights are loaded in other tests; here nothing is downloaded.
     recipe = changed(recipe, {"weights": "", "batch_size": 4} | ({"input_px": 32} if recipe.network == "vgg16" else {}))
     (task,) = APPLICATIONS[name].prepare(lung_data if name == "lungild" else breast_data, [recipe], None)
     (split,) = task.splits(None, 0)
-    if task.is_baseline:
-        probabilities, chosen = task.baseline(split, 0)
+    if isinstance(task, BaselineTask):
+        probabilities, chosen = task.classify(split, 0)
         assert (probabilities.argmax(axis=1) == task.samples.labels[split.test]).mean() > 0.7 and chosen
         return
     keras.backend.clear_session()
@@ -95,17 +97,12 @@ def test_an_svm_gives_its_own_decisions_as_graded_probabilities(classes):
 
 
 def test_the_search_has_twelve_settings_and_chooses_on_validation(breast_data, tmp_path, monkeypatch):
-    from breastus.classifier.tasks import LesionTask
-    from tests.conftest import SHORT_BREAST
+    all_twelve = region_task.searched_recipes
 
-    all_twelve = LesionTask.candidates
+    def a_hopeless_and_a_sound_one(recipe):
+        assert len(set(all_twelve(recipe))) == 12
+        return [changed(recipe, {"learning_rate": rate}) for rate in (1e-9, 3e-3)]
 
-    def a_hopeless_and_a_sound_one(task):
-        from dataclasses import replace
-
-        assert len({own.recipe for own in all_twelve(task)}) == 12
-        return [replace(task, recipe=replace(task.recipe, learning_rate=rate)) for rate in (1e-9, 3e-3)]
-
-    monkeypatch.setattr(LesionTask, "candidates", a_hopeless_and_a_sound_one)
+    monkeypatch.setattr(region_task, "searched_recipes", a_hopeless_and_a_sound_one)
     run = breastus.api.train(breast_data, tmp_path, settings=SHORT_BREAST | {"search": True, "epochs": 25})
     assert run.info["splits"][0]["chosen"] == {"learning_rate": 3e-3}

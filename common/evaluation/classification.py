@@ -1,0 +1,51 @@
+"""Scoring a classifier, whose outcomes hold `probabilities` (test sample, class)."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from common.data.splits import Split
+from common.evaluation import metrics
+from common.evaluation.scoring import Outcome, Scorer, Scores
+from common.files import FLOAT_FORMAT
+
+MISTAKES = 12
+
+
+def score(
+    scorer: Scorer[Any], splits: Sequence[Split], outcomes: Sequence[Outcome], picture: Callable[[int], np.ndarray]
+) -> Scores:
+    """`picture` gives a sample as uint8, always of one size, for the report's worst mistakes."""
+    samples = scorer.samples
+    table = predictions(scorer, splits, [outcome.arrays["probabilities"] for outcome in outcomes])
+    worst = _worst_mistakes(table, samples.classes)
+    pictures = {
+        "mistakes": np.array([picture(index) for index in worst], np.uint8),
+        "ids": samples.table["id"].to_numpy(str)[worst],
+        "kernels": outcomes[0].arrays.get("kernels", np.empty((0, 1, 1))),
+    }
+    return Scores(table, metrics.summarise(table, samples.classes, scorer.positive_classes), pictures)
+
+
+def predictions(scorer: Scorer[Any], splits: Sequence[Split], probabilities: Sequence[np.ndarray]) -> pd.DataFrame:
+    """The rows of `predictions.csv`, indexed by sample, from each split's probabilities."""
+    samples = scorer.samples
+    tested = samples.table.iloc[np.concatenate([split.test for split in splits])]
+    tested = tested.assign(fold=[split.fold for split in splits for _ in split.test])
+    # Rounded as in the file, so that anyone who recomputes a figure gets the same.
+    rounded = np.strings.mod(FLOAT_FORMAT, np.concatenate(probabilities).astype(float)).astype(float)
+    scores = pd.DataFrame(rounded, tested.index, [f"p_{name}" for name in samples.classes])
+    return pd.concat(
+        [tested[["id", "patient", "fold", "truth"]], scores, tested[samples.subgroups]], axis=1
+    ).sort_index()
+
+
+def _worst_mistakes(table: pd.DataFrame, classes: Sequence[str]) -> np.ndarray:
+    """The most confident wrong answers: at most two a patient, and taking the classes in turn."""
+    truth, probabilities, _ = metrics.unpack(table, classes)
+    wrong = table[["patient", "truth"]].assign(confidence=probabilities.max(axis=1))
+    wrong = wrong[probabilities.argmax(axis=1) != truth]
+    wrong = wrong.sort_values("confidence", ascending=False).groupby("patient").head(2)
+    return wrong.groupby("truth").cumcount().sort_values(kind="stable").index[:MISTAKES].to_numpy(int)
