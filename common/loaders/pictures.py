@@ -1,23 +1,19 @@
-"""Two-dimensional images and their masks: PNG, JPEG, TIFF, BMP and ultrasound DICOM."""
+"""Two-dimensional images and their masks, from picture files, videos and DICOM."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
-from pydicom.dataset import Dataset
-from pydicom.pixels import apply_color_lut, pixel_array
 
 from common.errors import InputError, reading
-from common.loaders import dicom
-from common.loaders.limits import require_within
+from common.loaders import dicom, picture_dicom, picture_files
+from common.loaders.picture_files import decode, turn
+from common.loaders.video import Frame
+from common.loaders.volumes import is_volume, read_volume
 
-FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
-SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".dcm")
-# EXIF orientation: whether to mirror, then how many quarter turns anticlockwise.
-_TURNS = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
+SUFFIXES = tuple(".png .jpg .jpeg .jfif .tif .tiff .bmp .gif .webp .avif .jp2 .pgm .ppm .dcm .dicom".split())  # noqa: SIM905
+MOST_MASK_LEVELS = 8  # more mean JPEG ringing, a soft brush, or no mask at all
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +23,27 @@ class Picture:
     spacing_mm: tuple[float, float] | None = None  # between rows, between columns; only from calibration
     orientation: int = 1  # the EXIF turn that was applied
     modality: str | None = None
+    aspect: float = 1  # a pixel's height over its width
+    frame: int = 1  # which of the file's `frames` this is, from 1
+    frames: int = 1
 
     @property
     def stored_shape(self) -> tuple[int, ...]:
         return self.grey.shape[::-1] if self.orientation >= 5 else self.grey.shape
 
+    @property
+    def looks_like_mask(self) -> bool:
+        """Whether it has two tones and next to nothing between them, as no scan does."""
+        grey = self.grey[::2, ::2]
+        darkest, brightest = int(grey.min()), int(grey.max())
+        near = (brightest - darkest) // 16
+        between = np.count_nonzero((grey > darkest + near) & (grey < brightest - near))
+        return darkest < brightest and between <= min(0.02 * grey.size, np.count_nonzero(grey >= brightest - near))
+
     def align(self, mask: np.ndarray, name: object) -> np.ndarray:
         """A mask drawn on the stored pixels, turned with the picture."""
         if mask.shape == self.stored_shape:
-            return _turn(mask, self.orientation)
+            return turn(mask, self.orientation)
         if mask.shape != self.grey.shape:
             (rows, columns), (height, width) = mask.shape, self.grey.shape
             raise InputError(f"{name} is {columns}×{rows} but its image is {width}×{height}. Save it at that size.")
@@ -45,37 +53,101 @@ class Picture:
 def read_picture(path: Path, frame: int | None = None) -> Picture:
     """`frame` counts from 1, and is needed where the file has several."""
     if dicom.is_dicom(path):
-        return _read_dicom(path, frame)
-    pixels, orientation = _decode(path, frame)
-    pixels = _turn(_on_black(pixels), orientation)
-    return Picture(_grey(_eight_bits(pixels)), _coloured(_eight_bits(pixels)), orientation=orientation)
+        dataset = dicom.read_dataset(path)
+        with reading(path, "DICOM"):
+            pixels = picture_dicom.display_pixels(path, dataset, frame)
+            decoded = Frame(pixels, dicom.frame_count(dataset), aspect=picture_dicom.aspect(dataset))
+            spacing_mm, modality = picture_dicom.spacing_mm(dataset), dataset.get("Modality")
+    else:
+        decoded, spacing_mm, modality = decode(path, frame), None, None
+        pixels = _eight_bits(turn(_on_black(decoded.pixels), decoded.orientation))
+    return Picture(
+        _grey(pixels),
+        _coloured(pixels),
+        spacing_mm,
+        decoded.orientation,
+        modality,
+        decoded.aspect,
+        frame or 1,
+        decoded.frames,
+    )
 
 
 def read_stored(path: Path) -> np.ndarray:
     """Grey values at their stored depth."""
-    pixels, orientation = _decode(path, None)
-    return _turn(_grey(_on_black(pixels)), orientation)
+    decoded = decode(path)
+    return turn(_grey(_on_black(decoded.pixels)), decoded.orientation)
 
 
 def read_label_picture(path: Path) -> np.ndarray:
     """Whole-number labels: a palette's indices, or grey values."""
-    pixels, orientation = _decode(path, None, indices=True)
-    if _is_jpeg(path):
-        raise InputError(f"{path} is a JPEG, which blurs label values. Save labels as PNG.")
+    decoded = decode(path, indices=True)
+    if decoded.lossy:
+        raise InputError(f"{path} is a JPEG or in a like format, which blurs label values. Save labels as PNG.")
+    pixels = decoded.pixels
     if pixels.ndim == 3:
         pixels = _on_black(pixels)
         if np.ptp(pixels, axis=-1).any():
             raise InputError(f"{path} holds colours, not label values. Save it as a grey or palette PNG.")
         pixels = pixels[..., 0]
-    return _turn(pixels, orientation)
+    return turn(pixels, decoded.orientation)
 
 
 def read_mask(path: Path, picture: Picture | None = None) -> np.ndarray:
     """What is marked, in any colour, depth or transparency, on a black, white or clear ground."""
-    if dicom.is_dicom(path):
-        pixels, orientation = dicom.stored_frames(path).max(axis=0), 1
+    decoded = _mask_frame(path, picture)
+    contrast = _contrast(decoded.pixels)
+    threshold = 0
+    if decoded.lossy or len(np.unique(contrast[contrast > 0])) > MOST_MASK_LEVELS:
+        threshold = contrast.max() / 2  # where a blurred edge truly lies
+        full = contrast > 0.9 * contrast.max()
+        shaded = (contrast > 0.06 * contrast.max()) & ~full
+        if shaded.mean() > max(0.1, 4 * full.mean()):
+            raise InputError(
+                f"{path} is a shaded picture, not a mask. Are image and mask swapped? "
+                "A mask marks its area in one colour on a plain ground."
+            )
+    mask = turn(contrast > threshold, decoded.orientation)
+    if picture is None or (decoded.orientation != 1 and mask.shape == picture.grey.shape):
+        return mask
+    return picture.align(mask, path)
+
+
+def _mask_frame(path: Path, picture: Picture | None) -> Frame:
+    """A mask file's only frame, or the one that goes with the picture's frame of a cine loop."""
+    frame, frames = (picture.frame, picture.frames) if picture else (1, 1)
+
+    def chosen(count: int) -> int:
+        if count not in (1, frames):
+            raise InputError(f"the mask {path} has {count} frames, and its image {frames}. Save the one frame as PNG.")
+        return 1 if count == 1 else frame
+
+    if is_volume(path):
+        stack = _volume_frames(path)
+    elif dicom.is_dicom(path):
+        stack = dicom.stored_frames(path)
+        if frames == 1:  # a segmentation has a frame for each segment
+            stack = stack.max(axis=0, keepdims=True)
     else:
-        pixels, orientation = _decode(path, None, indices=True)
+        return decode(path, chosen(picture_files.frame_count(path)), indices=True)
+    return Frame(stack[chosen(len(stack)) - 1])
+
+
+def _volume_frames(path: Path) -> np.ndarray:
+    """(frame, row, column) of a mask that 3D Slicer or ITK-SNAP saved for a picture."""
+    volume = read_volume(path)
+    if grid := volume.grid:
+        steps = np.array([grid.row_step_mm, grid.column_step_mm]) / np.array(grid.spacing_mm)[:, None]
+        if not np.allclose(steps, [[0, 1, 0], [1, 0, 0]], atol=0.01):
+            raise InputError(
+                f"the mask {path} is stored turned or mirrored, and a picture has no axes to match it by. "
+                "Save it as PNG."
+            )
+    return volume.layers.max(axis=0)
+
+
+def _contrast(pixels: np.ndarray) -> np.ndarray:
+    """How far each pixel of a mask is from the ground's colour."""
     if pixels.ndim == 3 and pixels.shape[-1] == 4 and np.ptp(pixels[..., 3]):
         painted = _on_black(pixels)
         pixels = painted if painted.any() else pixels[..., 3]
@@ -83,57 +155,10 @@ def read_mask(path: Path, picture: Picture | None = None) -> np.ndarray:
     # The ground is black, unless another colour runs nearly all round the edge of something else.
     edge = np.concatenate([layers[0], layers[-1], layers[:, 0], layers[:, -1]])
     ground = np.median(edge, axis=0)
-    if (np.abs(edge - ground).max(axis=-1) <= 0.05 * ground.max()).mean() < 0.75 or (layers == ground).all():
+    share_of_edge = (np.abs(edge - ground).max(axis=-1) <= 0.05 * ground.max()).mean()
+    if share_of_edge < 0.75 or (layers == ground).all():
         ground[:] = 0
-    contrast = np.abs(layers - ground).max(axis=-1)
-    # Many levels mean JPEG ringing or a soft brush, whose true edge is at half height.
-    soft = len(np.unique(contrast[contrast > 0])) > 8 or _is_jpeg(path)
-    mask = _turn(contrast > (contrast.max() / 2 if soft else 0), orientation)
-    if picture is None or (orientation != 1 and mask.shape == picture.grey.shape):
-        return mask
-    return picture.align(mask, path)
-
-
-def _is_jpeg(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == b"\xff\xd8"
-
-
-def _turn(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    mirror, quarters = _TURNS.get(orientation, (False, 0))
-    return np.ascontiguousarray(np.rot90(pixels[:, ::-1] if mirror else pixels, quarters))
-
-
-def _frame_index(path: Path, frames: int, frame: int | None) -> int:
-    if (frame is None and frames > 1) or (frame is not None and not 1 <= frame <= frames):
-        raise InputError(f"{path} has {frames} frames. Name one from 1 to {frames}: --frame, or a frame column.")
-    return (frame or 1) - 1
-
-
-def _decode(path: Path, frame: int | None, *, indices: bool = False) -> tuple[np.ndarray, int]:
-    """Grey, RGB or RGBA pixels as stored, and the EXIF orientation still to apply."""
-    # Opened here, as Pillow scrambles a turned TIFF that it maps from a path.
-    with reading(path, "picture"), path.open("rb") as file:
-        try:
-            image = Image.open(file, formats=FORMATS)
-        except Image.DecompressionBombError:
-            raise InputError(f"{path} has more pixels than the limit. Crop it.") from None
-        require_within(path, "pixels in one image", image.width * image.height)
-        # A camera's JPEG may carry a preview as a second frame.
-        image.seek(_frame_index(path, 1 if image.format == "MPO" else getattr(image, "n_frames", 1), frame))
-        deep_colour = image.mode in ("RGB", "RGBA") and re.search(";16[BLN]", str(image.tile)) and not image.tell()
-        orientation: int = image.getexif().get(ExifTags.Base.Orientation) or 1
-        if deep_colour:  # Pillow keeps only the high byte of these
-            pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-            pixels = pixels[..., [2, 1, 0, 3][: pixels.shape[-1]]]
-        elif image.mode.startswith(("I", "F")) or image.mode == "L" or (indices and image.mode in ("P", "1")):
-            pixels = np.asarray(image)
-            pixels = pixels.astype(np.uint8 if pixels.dtype == bool else pixels.dtype.newbyteorder("="))
-        else:
-            pixels = np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
-    if image.format == "TIFF":  # which comes already turned
-        pixels = _turn(pixels, {6: 8, 8: 6}.get(orientation, orientation))
-    return pixels, orientation
+    return np.abs(layers - ground).max(axis=-1)
 
 
 def _on_black(pixels: np.ndarray) -> np.ndarray:
@@ -147,7 +172,9 @@ def _eight_bits(pixels: np.ndarray) -> np.ndarray:
     if pixels.dtype == np.uint8:
         return pixels
     pixels = np.nan_to_num(pixels).clip(0)
-    whites = [1] * (pixels.dtype.kind == "f") + [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
+    whites = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
+    if pixels.dtype.kind == "f":
+        whites.insert(0, 1)
     white = next((white for white in whites if pixels.max() <= white), pixels.max())
     return np.rint(pixels * (255 / white)).astype(np.uint8)
 
@@ -157,40 +184,7 @@ def _grey(pixels: np.ndarray) -> np.ndarray:
 
 
 def _coloured(pixels: np.ndarray) -> np.ndarray | None:
-    return None if pixels.ndim == 2 else np.ptp(pixels, axis=-1) > 40
-
-
-def _read_dicom(path: Path, frame: int | None) -> Picture:
-    dataset = dicom.read_dataset(path)
-    with reading(path, "DICOM"):
-        pixels = pixel_array(dataset, index=_frame_index(path, dicom.frame_count(dataset), frame))
-        if dataset.PhotometricInterpretation == "PALETTE COLOR":
-            pixels = apply_color_lut(pixels, dataset)[..., :3]
-        if dataset.PhotometricInterpretation == "MONOCHROME1":
-            pixels = (2**dataset.BitsStored - 1) - pixels.astype(np.int32)
-        pixels = _eight_bits(pixels)
-        tissue = [
-            region
-            for region in dataset.get("SequenceOfUltrasoundRegions", ())
-            if region.get("RegionSpatialFormat") == 1  # two-dimensional, not a spectrum or a trace
-        ]
-        pixels = _without_banner(pixels, tissue)
-        return Picture(_grey(pixels), _coloured(pixels), _spacing(dataset, tissue), 1, dataset.get("Modality"))
-
-
-def _without_banner(pixels: np.ndarray, tissue: list[Dataset]) -> np.ndarray:
-    """Blank all but the tissue regions: scanners burn the patient's name into the margin."""
-    inside = np.zeros(pixels.shape, bool)
-    for region in tissue:
-        if "RegionLocationMaxY1" in region:
-            rows = slice(region.RegionLocationMinY0, region.RegionLocationMaxY1 + 1)
-            inside[rows, region.RegionLocationMinX0 : region.RegionLocationMaxX1 + 1] = True
-    return pixels * inside if inside.any() else pixels
-
-
-def _spacing(dataset: Dataset, tissue: list[Dataset]) -> tuple[float, float] | None:
-    for region in tissue:
-        if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == 3:  # centimetres
-            return 10 * abs(region.PhysicalDeltaY), 10 * abs(region.PhysicalDeltaX)
-    spacing = dataset.get("PixelSpacing")
-    return (float(spacing[0]), float(spacing[1])) if spacing else None
+    if pixels.ndim == 2:
+        return None
+    red, green, blue = np.moveaxis(pixels, -1, 0)
+    return np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue) > 40

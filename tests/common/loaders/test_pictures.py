@@ -121,5 +121,5 @@ def test_a_half_copied_picture_is_refused(tmp_path, name):
 def test_real_ultrasound(real_data):
     paths = sorted((real_data / "ultrasound-dicom").glob("*.dcm"))
     pictures = [read_picture(path, 1) for path in paths]
-    assert [own.grey.shape for own in pictures] == [(480, 640), (350, 800), (240, 320), (240, 320)]
-    assert all(own.grey.std() > 10 and own.modality == "US" for own in pictures)
+    assert [picture.grey.shape for picture in pictures] == [(480, 640), (350, 800), (240, 320), (240, 320)]
+    assert all(picture.grey.std() > 10 and picture.modality == "US" for picture in pictures)
