@@ -58,16 +58,16 @@ def factor(rng: np.random.Generator, spread: float) -> float:
 def quotas(counts: np.ndarray, balance: float, too_few: np.ndarray, total: int) -> np.ndarray:
     """How many of `total` samples to draw from each class: the data's shares at `balance` 0, equal at 1.
 
-    A class with too few patients is repeated no more than the commonest: thousands of copies of three
+    A rare class, one with `too_few` patients, is repeated no more than the commonest: thousands of copies of three
     lesions teach the network to find that class everywhere.
     """
     counts = counts.astype(float)
     shares = np.where(counts > 0, counts ** (1 - balance), 0)
-    judged = ~too_few & (counts > 0)
-    if not judged.any():
-        judged = counts > 0
-    shares = np.where(judged, shares, counts * counts[judged].max() ** -balance)
-    return np.ceil(total * shares / shares[judged].sum() - 1e-9).astype(int)
+    common = ~too_few & (counts > 0)
+    if not common.any():
+        common = counts > 0
+    shares = np.where(common, shares, counts * counts[common].max() ** -balance)
+    return np.ceil(total * shares / shares[common].sum() - 1e-9).astype(int)
 
 
 def draw(labels: np.ndarray, wanted: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,8 @@ from common.loaders.tables import canonical
 
 TEST_SHARE = 0.2  # without cross-validation
 _ATTEMPTS = 30
+_MOST_PLACEMENTS = 6000  # of groups, over all attempts: large data sets need few
+_MISSING_CLASS_COST = 1e3  # far above any imbalance
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,42 +38,58 @@ def deal(groups: np.ndarray, labels: np.ndarray, shares: Sequence[float], rng: n
     # Each group's share of each class, and of the patients.
     weights = np.column_stack([counts / counts.sum(axis=0), np.full(len(counts), 1 / len(counts))])
     wanted = np.array(shares)[:, None] / sum(shares)
-    holders = np.count_nonzero(weights, axis=0)
-    scarce = np.where(weights > 0, holders, np.inf).min(axis=1).clip(max=3 * len(shares))
+    holders = np.count_nonzero(weights, axis=0)  # the number of groups that have each class
+    holders_of_rarest_class = np.where(weights > 0, holders, np.inf).min(axis=1).clip(max=3 * len(shares))
+    importance = 1 + wanted  # a class that a larger part lacks costs more
 
     best_cost, best = np.inf, np.zeros(len(counts), int)
-    for _ in range(max(1, min(_ATTEMPTS, 6000 // len(counts)))):
-        held = np.zeros((len(shares), weights.shape[1]))
-        parts = np.zeros(len(counts), int)
-        left = holders.copy()
-        size = weights.max(axis=1) * rng.lognormal(0, 1, len(counts))
-        for group in np.lexsort((-size, scarce)):
-            own = weights[group]
-            # A class is urgent once its remaining groups are only enough for the parts still without it.
-            urgent = (own > 0) & (left <= (held == 0).sum(axis=0))
-            need = ((held == 0) & urgent).sum(axis=1) * (1 + wanted[:, 0])
-            parts[group] = part = np.argmin(((held + own / 2) / wanted) @ own - 1e3 * need)
-            held[part] += own
-            left -= own > 0
-        cost = 1e3 * ((held == 0) * (1 + wanted)).sum() + ((held - wanted) ** 2 / wanted).sum()
-        if cost < best_cost:
-            best_cost, best = cost, parts
-    return _repaired(best, counts > 0, 1 + wanted)[group_index]
+    for _ in range(max(1, min(_ATTEMPTS, _MOST_PLACEMENTS // len(counts)))):
+        # Groups with a rare class go first, then the larger ones, with noise so that the attempts differ.
+        noisy_size = weights.max(axis=1) * rng.lognormal(0, 1, len(counts))
+        parts, held = _placed_greedily(np.lexsort((-noisy_size, holders_of_rarest_class)), weights, wanted)
+        missing_class_penalty = _MISSING_CLASS_COST * ((held == 0) * importance).sum()
+        imbalance = ((held - wanted) ** 2 / wanted).sum()
+        if missing_class_penalty + imbalance < best_cost:
+            best_cost, best = missing_class_penalty + imbalance, parts
+    return _repaired(best, counts > 0, importance)[group_index]
 
 
-def _repaired(parts: np.ndarray, holds: np.ndarray, importance: np.ndarray) -> np.ndarray:
-    """Swap or move groups while that brings a class to a part that lacks it. Patients may have several classes."""
+def _placed_greedily(order: np.ndarray, weights: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's part, and the (part, class) shares that result. Each group goes where it is needed most."""
+    held = np.zeros((len(wanted), weights.shape[1]))
+    parts = np.zeros(len(weights), int)
+    holders_left = np.count_nonzero(weights, axis=0)
+    for group in order:
+        weight, lacking = weights[group], held == 0
+        imbalance = ((held + weight / 2) / wanted) @ weight
+        # A class is urgent once its remaining groups are only enough for the parts still without it.
+        urgent = (weight > 0) & (holders_left <= lacking.sum(axis=0))
+        urgent_classes_gained = (lacking & urgent).sum(axis=1) * (1 + wanted[:, 0])
+        parts[group] = np.argmin(imbalance - _MISSING_CLASS_COST * urgent_classes_gained)
+        held[parts[group]] += weight
+        holders_left -= weight > 0
+    return parts, held
+
+
+def _repaired(parts: np.ndarray, has_class: np.ndarray, importance: np.ndarray) -> np.ndarray:
+    """Swap or move groups while that brings a class to a part that lacks it. `has_class` is (group, class)."""
+    part_count = len(importance)
 
     def lacking(parts: np.ndarray) -> np.ndarray:
-        return ~((parts == np.arange(len(importance))[:, None]) @ holds)
+        membership = parts == np.arange(part_count)[:, None]
+        return ~(membership @ has_class)
 
-    for part, label in np.argwhere(lacking(parts) & (holds.sum(axis=0) >= len(importance))):
-        partners = [*np.flatnonzero(parts == part)[:_ATTEMPTS], None]
-        for group, partner in product(np.flatnonzero(holds[:, label])[:_ATTEMPTS], partners):
+    cost = (lacking(parts) * importance).sum()
+    for part, label in np.argwhere(lacking(parts) & (has_class.sum(axis=0) >= part_count)):
+        candidates = np.flatnonzero(has_class[:, label])[:_ATTEMPTS]
+        exchanges = [*np.flatnonzero(parts == part)[:_ATTEMPTS], None]  # None moves a group without a swap
+        for incoming, outgoing in product(candidates, exchanges):
             trial = parts.copy()
-            trial[group if partner is None else partner], trial[group] = parts[group], part
-            if (lacking(trial) * importance).sum() < (lacking(parts) * importance).sum() - 1e-9:
-                return _repaired(trial, holds, importance)
+            trial[incoming] = part
+            if outgoing is not None:
+                trial[outgoing] = parts[incoming]
+            if (lacking(trial) * importance).sum() < cost - 1e-9:
+                return _repaired(trial, has_class, importance)
     return parts
 
 
@@ -86,12 +104,14 @@ def by_patient(samples: Samples, folds: int | None, validation_share: float, see
     if patients < 3:
         raise InputError(f"{patients} patients are too few: training, validation and test each need their own.")
     fold_of = _given_folds(samples, by)
-    if np.isin(fold_of, ("", *TRAINING_ONLY)).all() and (open_ := fold_of == "").any():
-        patients = len(set(groups[open_]))
+    unassigned = fold_of == ""
+    if unassigned.any() and np.isin(fold_of, ("", *TRAINING_ONLY)).all():
+        patients = len(set(groups[unassigned]))
         if folds and not 2 <= folds <= patients:
             raise InputError(f"--folds is {folds}; with {patients} patients it must be from 2 to {patients}.")
-        parts = deal(groups[open_], labels[open_], [1] * folds if folds else [1 - TEST_SHARE, TEST_SHARE], rng)
-        fold_of[open_] = (parts + 1).astype(str) if folds else np.array(["train", "1"])[parts]
+        shares = [1.0] * folds if folds else [1 - TEST_SHARE, TEST_SHARE]
+        parts = deal(groups[unassigned], labels[unassigned], shares, rng)
+        fold_of[unassigned] = (parts + 1).astype(str) if folds else np.array(["train", "1"])[parts]
     names = sorted(set(fold_of) - {"", *TRAINING_ONLY, *VALIDATION_ONLY}, key=lambda name: (len(name), name))
     if not names:
         raise InputError("the fold column leaves nothing to test on. Give some patients the fold `test`.")
@@ -134,10 +154,10 @@ def by_sample(samples: Samples, folds: int | None, per_class: int, seed: int) ->
     splits = []
     for fold in range(folds or 1):
         parts: list[list[np.ndarray]] = []
-        for own in members:
-            held = min(per_class, len(own) // 4)
-            test = own[fold::folds] if folds else own[:held]
-            rest = own[~np.isin(own, test)]
+        for indices in members:
+            held = min(per_class, len(indices) // 4)
+            test = indices[fold::folds] if folds else indices[:held]
+            rest = indices[~np.isin(indices, test)]
             parts.append([rest[held:], rest[:held], test])
         splits.append(Split(str(fold + 1), *(np.sort(np.concatenate(part)) for part in zip(*parts, strict=True))))
     if not all(len(split.validation) and len(split.test) for split in splits):
