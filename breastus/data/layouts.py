@@ -1,21 +1,23 @@
 """Public data sets in the layouts that they are published in, and fetching BUS-BRA."""
 
-import re
+import filecmp
 import shutil
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
+from breastus.data.folders import class_folders
+from common import outputs
 from common.errors import InputError
-from common.loaders.manifests import Manifest, Row, find, listed, visible_files
-from common.loaders.pictures import SUFFIXES
+from common.files import digest, read_json, write_json
+from common.loaders.manifests import Manifest
+from common.loaders.paths import find
 from common.loaders.tables import read_table
 
 BUSBRA_URL = "https://zenodo.org/records/8231412/files/BUSBRA.zip?download=1"
 BUSBRA_SHA256 = "ba3e6ed19cc37c682d8d39e25435bbf8a555a12cb7e641b5f2117685c95580ff"
-NO_PATIENT_IDS = (
-    "The data has no patient ids, so each image counts as a patient. One person's images may be on both sides "
-    "of a split, which makes the figures optimistic."
-)
+RECEIPT = ".download.json"  # the archive's checksum, and a digest of each file unpacked from it
+_PURPOSE = "complete copy of BUS-BRA"
 
 
 def busbra(folder: Path) -> Manifest | None:
@@ -38,56 +40,62 @@ def busbra(folder: Path) -> Manifest | None:
     return Manifest(path.parent, rows, published_columns=("official_fold",), inputs=inputs)
 
 
-def class_folders(folder: Path) -> Manifest | None:
-    """A folder per class, with `<image>_mask` files beside the images, as BUSI has."""
-    rows: list[Row] = []
-    normal = further = 0
-    for own in sorted(path for path in folder.glob("[!.]*") if path.is_dir() and path.name != "__MACOSX"):
-        files = [path for path in visible_files(own) if path.suffix.lower() in SUFFIXES]
-        masks = {
-            path.with_suffix("").as_posix().lower(): path
-            for path in files
-            if re.search(r"(?i)_mask(_\d+)?$", path.stem)
-        }
-        images = sorted(set(files) - set(masks.values()))
-        if own.name.lower() == "normal":
-            normal += len(images)
-            continue
-        further += sum(not key.endswith("_mask") for key in masks)
-        for image in images:
-            name = image.relative_to(folder).as_posix()
-            stem = image.with_suffix("").as_posix().lower()
-            # Among images with masks, one without is a missing file and not a ready crop.
-            mask = masks.get(f"{stem}_mask", image.with_name(f"{image.stem}_mask.png") if masks else None)
-            row = {"patient": f"image-{len(rows) + 1}", "image": name, "label": own.name}
-            rows.append(row | {"mask": mask.relative_to(folder).as_posix() if mask else ""})
-    if len({row["label"] for row in rows}) < 2:
-        return None
-    notes = [NO_PATIENT_IDS]
-    notes += [f"{normal} images in `normal` have no lesion and are left out."] * bool(normal)
-    notes += [f"{further} further masks (_mask_1 and so on) are not used: an image is one lesion."] * bool(further)
-    return listed(folder, rows, notes)
-
-
 PUBLISHED = (busbra, class_folders)
 
 
-def download_busbra(out: Path, url: str = BUSBRA_URL, sha256: str = BUSBRA_SHA256) -> Path:
-    """Fetch, verify and unpack into `out/BUSBRA`, which appears only when it is complete."""
+def download_busbra(out: Path, url: str = BUSBRA_URL, sha256: str = BUSBRA_SHA256, *, overwrite: bool = False) -> Path:
+    """Fetch, verify and unpack into `out/BUSBRA`, and return that folder once every published file is in it.
+
+    An earlier download gets back the files that it has lost. A file that differs from the published one is replaced
+    only with `overwrite`, and files of other names are never touched.
+    """
+    target = out / "BUSBRA"
+    if out.is_file():
+        raise InputError(f"{out} is a file; --out needs a folder.")
+    downloaded = _receipt(target, sha256)
+    if downloaded and all(digest(target / name) == expected for name, expected in downloaded.items()):
+        return target
+    # What is plainly something else is refused before anything is fetched.
+    may_be_ours = bool(downloaded) or (target / "bus_data.csv").is_file()
+    outputs.require_folder(target, _PURPOSE, lambda _: may_be_ours, replaces=(), overwrite=overwrite)
+
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out, prefix=".download-") as scratch:
+        shutil.unpack_archive(_fetch(url, sha256, scratch, out), scratch)
+        fresh = Path(scratch) / "BUSBRA"
+        names = [path.relative_to(fresh).as_posix() for path in sorted(fresh.rglob("*")) if path.is_file()]
+        _, changed, missing = filecmp.cmpfiles(fresh, target, names, shallow=False)
+        is_ours = not changed and (bool(downloaded) or not missing)
+        outputs.require_folder(target, _PURPOSE, lambda _: is_ours, replaces=(), overwrite=overwrite)
+        # The receipt comes first, so that the same command finishes an interrupted move.
+        write_json(target / RECEIPT, {"sha256": sha256, "files": {name: digest(fresh / name) for name in names}})
+        # The table comes last: until then, the folder is not taken for BUS-BRA.
+        for name in sorted([*changed, *missing], key=lambda name: name == "bus_data.csv"):
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            (fresh / name).replace(target / name)
+    return target
+
+
+def _receipt(target: Path, sha256: str) -> dict[str, str]:
+    """The digest of each file by name, if this archive was unpacked here."""
+    try:
+        receipt = read_json(target / RECEIPT)
+    except InputError:
+        return {}
+    return receipt.get("files", {}) if isinstance(receipt, dict) and receipt.get("sha256") == sha256 else {}
+
+
+def _fetch(url: str, sha256: str, scratch: str, out: Path) -> str:
     import pooch
 
-    target = out / "BUSBRA"
-    if target.exists():
-        return target
-    out.mkdir(parents=True, exist_ok=True)
+    if not url.startswith(("https://", "http://")):
+        raise InputError(f"--url is {url!r}; it must start with https://.")
     pooch.get_logger().setLevel("WARNING")
-    with tempfile.TemporaryDirectory(dir=out, prefix=".download-") as scratch:
-        try:
-            archive = pooch.retrieve(url, f"sha256:{sha256}", "BUSBRA.zip", scratch)
-        except ValueError as error:
-            raise InputError(f"the download from {url} does not have the published checksum. Try again.") from error
-        except OSError as error:
-            raise InputError(f"{url} could not be fetched. Download it by hand and unpack it in {out}.") from error
-        shutil.unpack_archive(archive, scratch)
-        (Path(scratch) / "BUSBRA").rename(target)
-    return target
+    # Zenodo is reported to refuse the HTTP library's default User-Agent.
+    downloader = pooch.HTTPDownloader(headers={"User-Agent": f"lungild-breastus/{version('lungild-breastus')}"})
+    try:
+        return pooch.retrieve(url, f"sha256:{sha256}", "BUSBRA.zip", scratch, downloader=downloader)
+    except OSError as error:
+        raise InputError(f"{url} could not be fetched. Download it by hand and unpack it in {out}.") from error
+    except ValueError as error:
+        raise InputError(f"the download from {url} does not have the published checksum. Try again.") from error

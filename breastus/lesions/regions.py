@@ -1,21 +1,23 @@
 """From an image with a mask, a box or neither to the region that the network sees."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from breastus.lesions import shape
+from breastus.lesions.boxes import Box, box_of_row, require_original_size
 from breastus.recipes import BreastRecipe
 from common.errors import InputError
 from common.loaders.manifests import Manifest, Row
 from common.loaders.outlines import read_labelme
 from common.loaders.pictures import Picture, read_mask, read_picture
-from common.loaders.tables import number, whole_number
+from common.loaders.tables import whole_number
 
-Box = tuple[float, float, float, float]  # x, y, width, height; the first pixel is (0, 0)
-BOX_COLUMNS = ("x", "y", "width", "height")
 SLACK = 1.3  # a region is stored with this much around it, for augmentation to move into
 SMALLEST_PX = 4
 
@@ -29,8 +31,7 @@ class Lesion:
     @property
     def aspect(self) -> float:
         """A pixel's height over its width."""
-        spacing = self.picture.spacing_mm
-        return spacing[0] / spacing[1] if spacing and min(spacing) > 0 else 1
+        return self.picture.aspect
 
     def bounds(self, margin: float) -> Box:
         height, width = self.picture.grey.shape
@@ -69,29 +70,65 @@ def centre(regions: np.ndarray, size: int) -> np.ndarray:
 
 
 def read_lesion(
-    image: str | Path, mask: str | Path | None = None, box: Box | None = None, frame: int | None = None
+    image: str | Path,
+    mask: str | Path | None = None,
+    box: Sequence[float] | np.ndarray | None = None,
+    frame: int | None = None,
 ) -> Lesion:
-    """A mask takes precedence over a box."""
-    picture = read_picture(Path(image), frame)
+    """Read an ultrasound image, and where its lesion is.
+
+    Args:
+        image: A picture, video or DICOM file.
+        mask: A picture, LabelMe or volume file of the image's size. Its largest area is the lesion.
+        box: x, y, width and height in pixels, from 0 at the top left. A mask takes precedence.
+            With neither, the image is the region of interest.
+        frame: The frame of a cine loop, from 1. Needed where the file has several.
+
+    Returns:
+        The lesion: its grey picture (rows, columns) as uint8, its box, and its mask as bool if one was given.
+    """
+    if frame is not None and not isinstance(frame, Integral):
+        raise InputError(f"frame is {frame!r}; it must be a whole number, from 1.")
+    image_path = as_path(image, "image")
+    picture = read_picture(image_path, frame and int(frame))
     if mask is not None:
-        outline = _outline(Path(mask), picture)
+        mask_path = as_path(mask, "mask")
+        if mask_path.exists() and mask_path.samefile(image_path):
+            raise InputError(f"{image} is given as its own mask. Give the mask's file.")
+        outline = _outline(mask_path, picture)
         lesion = Lesion(picture, cv2.boundingRect(outline.astype(np.uint8)), outline)
     else:
-        lesion = Lesion(picture, None if box is None else _shown_box(box, picture), None)
+        lesion = Lesion(picture, None if box is None else _shown_box(as_box(box), picture), None)
     if min(lesion.bounds(1)[2:]) < SMALLEST_PX:
         raise InputError(f"the lesion in {image} is under {SMALLEST_PX} pixels across. Boxes are in pixels.")
     return lesion
 
 
 def lesion_of_row(manifest: Manifest, row: Row) -> Lesion:
-    box = None
-    # Tables often give the image's own width and height; only x or y says that a box is meant.
-    if not row.get("mask") and (row.get("x") or row.get("y")):
-        x, y, width, height = (number(row.get(name, ""), name) for name in BOX_COLUMNS)
-        box = x, y, width, height
+    box = None if row.get("mask") else box_of_row(row)
     mask = manifest.file(row, "mask") if row.get("mask") else None
     frame = whole_number(row["frame"], "frame") if row.get("frame") else None
-    return read_lesion(manifest.file(row, "image"), mask, box, frame)
+    lesion = read_lesion(manifest.file(row, "image"), mask, box, frame)
+    if box is not None:
+        require_original_size(row, lesion.picture)
+    return lesion
+
+
+def as_path(value: object, name: str) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(
+            f"{name} must be a file's path, not a value of type {type(value).__name__}. Save it as a file."
+        )
+    return Path(value)
+
+
+def as_box(value: object) -> Box:
+    """Four numbers in any sequence or array."""
+    try:
+        x, y, width, height = np.asarray(value, float).reshape(4).tolist()
+    except (TypeError, ValueError):
+        raise InputError(f"a box must be four numbers, x, y, width and height, not {value!r:.60}.") from None
+    return x, y, width, height
 
 
 def _outline(path: Path, picture: Picture) -> np.ndarray:

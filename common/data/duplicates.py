@@ -10,23 +10,25 @@ from scipy.cluster.hierarchy import DisjointSet
 
 SIDE = 24
 FINER = 5
-ALIKE, FINELY_ALIKE = 0.9, 0.55  # correlations of prints
+ALIKE, FINELY_ALIKE = 0.9, 0.55  # the least correlations of coarse and of fine texture
 _BLOCK = 2048
 
 
 @dataclass(frozen=True, eq=False)
 class Prints:
+    """Perceptual hashes of a data set's images."""
+
     codes: np.ndarray  # (n, 2, SIDE, SIDE) int8
     rows: np.ndarray  # the manifest row that each came from
 
     @classmethod
     def of(cls, by_row: Mapping[int, Sequence[np.ndarray] | np.ndarray]) -> "Prints":
-        codes = np.array([code for own in by_row.values() for code in own], np.int8).reshape(-1, 2, SIDE, SIDE)
-        return cls(codes, np.array([row for row, own in by_row.items() for _ in own], int))
+        codes = np.array([code for hashes in by_row.values() for code in hashes], np.int8).reshape(-1, 2, SIDE, SIDE)
+        return cls(codes, np.array([row for row, hashes in by_row.items() for _ in hashes], int))
 
 
 def image_print(image: np.ndarray) -> np.ndarray:
-    """An image's coarse and fine texture, which survive resizing, compression and a change of brightness.
+    """A perceptual hash: coarse and fine texture, which survive resizing, compression and a change of brightness.
 
     Smooth shading is removed and strong edges are capped, because anatomy and a scanner's frame give those
     to every image alike.
@@ -40,7 +42,7 @@ def image_print(image: np.ndarray) -> np.ndarray:
     return np.rint(127 * np.array(codes)).astype(np.int8)
 
 
-def _halves(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _even_and_odd(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The parts that mirroring keeps and negates. even·even + |odd·odd| is the better of both correlations."""
     square = codes.astype(np.float32)
     square /= np.sqrt(2) * np.linalg.norm(square, axis=(1, 2), keepdims=True).clip(1)
@@ -49,16 +51,18 @@ def _halves(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def matches(codes: np.ndarray, others: np.ndarray) -> Iterator[tuple[int, int]]:
-    """Index pairs of prints that show one image, mirrored or not."""
-    even, odd = _halves(others[:, 0])
+    """Index pairs of hashes that show one image, mirrored or not. Within one array, each pair comes once."""
+    even, odd = _even_and_odd(others[:, 0])
     for start in range(0, len(codes), _BLOCK):
-        own_even, own_odd = _halves(codes[start : start + _BLOCK, 0])
+        block_even, block_odd = _even_and_odd(codes[start : start + _BLOCK, 0])
         for other in range(start if codes is others else 0, len(others), _BLOCK):
             span = slice(other, other + _BLOCK)
-            coarse = own_even @ even[span].T + np.abs(own_odd @ odd[span].T)
+            coarse = block_even @ even[span].T + np.abs(block_odd @ odd[span].T)
             for first, second in np.argwhere(coarse > ALIKE) + np.array([start, other]):
+                if codes is others and first >= second:
+                    continue
                 # Two images of one layout agree coarsely too, but not in their noise.
-                fine_even, fine_odd = _halves(np.stack([codes[first, 1], others[second, 1]]))
+                fine_even, fine_odd = _even_and_odd(np.stack([codes[first, 1], others[second, 1]]))
                 if fine_even[0] @ fine_even[1] + abs(fine_odd[0] @ fine_odd[1]) > FINELY_ALIKE:
                     yield int(first), int(second)
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from common.data.duplicates import Prints, find_leaks
 from common.errors import require_no_problems
-from common.loaders.manifests import Manifest
+from common.loaders.manifests import Manifest, row_list
 from common.loaders.tables import canonical
 
 CORE_COLUMNS = ("id", "patient", "truth", "row")
@@ -41,6 +41,7 @@ class Samples:
     leaks: tuple[str, ...] = ()
     unused_columns: tuple[str, ...] = ()  # of the manifest: neither read nor kept
     inputs: frozenset[Path] = frozenset()  # every file, or folder of DICOM files, that was read
+    details: tuple[str, ...] = ()  # further lines for `check`, which no result carries
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -86,6 +87,7 @@ def gather(
     used_columns: tuple[str, ...],
     targets: np.ndarray | None = None,
     keep: Sequence[str] = (),
+    details: Sequence[str] = (),
 ) -> Samples:
     """Join samples (`id`, `truth`, `row`) with what their manifest rows say, and look for leaks."""
     rows = manifest.rows
@@ -103,19 +105,7 @@ def gather(
     if table.empty and not problems:
         problems.append("no row gives a sample")
 
-    fold_of = {}
-    if "fold" in rows and rows["fold"].any():
-        folds = rows["fold"].map(canonical).str.replace(r"^0*(\d+)[.,]0+$", r"\1", regex=True)
-        named = folds[folds != ""]
-        if not named.isin(TRAINING_ONLY).all():
-            problems += [f"row {number}: fold is empty; fill it in every row" for number in rows.index[folds == ""]]
-        for patient, own in named.groupby(rows["patient"].map(lambda name: group_of.get(name, name))):
-            if own.nunique() > 1:
-                problems.append(
-                    f"rows {', '.join(map(str, own.index))}: the fold column puts patient {patient}, or copies of "
-                    f"their images, in folds {' and '.join(own.unique())}. Give them one fold."
-                )
-        fold_of = dict(zip(rows["patient"][named.index], named, strict=True))
+    fold_of, fold_problems = _given_folds(rows, group_of)
     return Samples(
         manifest.name,
         classes,
@@ -127,8 +117,27 @@ def gather(
         fold_of,
         bool(manifest.synthetic),
         tuple(notes),
-        tuple(problems),
+        (*problems, *fold_problems),
         tuple(leaks),
         tuple(manifest.unused(used_columns, keep)),
         frozenset(manifest.inputs),
+        tuple(details),
     )
+
+
+def _given_folds(rows: pd.DataFrame, group_of: dict[str, str]) -> tuple[dict[str, str], list[str]]:
+    """Each patient's fold from the `fold` column, and the problems of that column."""
+    if "fold" not in rows or not rows["fold"].any():
+        return {}, []
+    folds = rows["fold"].map(canonical).str.replace(r"^0*(\d+)[.,]0+$", r"\1", regex=True)  # 1.0 is fold 1
+    named = folds[folds != ""]
+    problems = []
+    if not named.isin(TRAINING_ONLY).all():
+        problems += [f"row {number}: fold is empty; fill it in every row" for number in rows.index[folds == ""]]
+    for patient, patient_folds in named.groupby(rows["patient"].map(lambda name: group_of.get(name, name))):
+        if patient_folds.nunique() > 1:
+            problems.append(
+                f"{row_list(patient_folds.index)}: the fold column puts patient {patient}, or copies of "
+                f"their images, in folds {' and '.join(patient_folds.unique())}. Give them one fold."
+            )
+    return dict(zip(rows["patient"][named.index], named, strict=True)), problems

@@ -1,9 +1,9 @@
 """A data set's table: finding it, resolving its paths, and reading its rows without stopping at a bad one."""
 
-import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import TypeVar
 
@@ -12,6 +12,7 @@ import pandas as pd
 from common import console
 from common.errors import InputError
 from common.loaders import columns
+from common.loaders.paths import find_table, is_foreign, locate, readable
 from common.loaders.tables import read_table
 
 T = TypeVar("T")
@@ -39,7 +40,8 @@ class Manifest:
 
     @property
     def name(self) -> str:
-        return self.folder.resolve().name if self.path.stem.lower() == "manifest" else self.path.resolve().stem
+        named_by_folder = self.path.stem.lower() == "manifest"
+        return readable(self.folder.resolve().name if named_by_folder else self.path.resolve().stem)
 
     @property
     def synthetic(self) -> bool:
@@ -47,21 +49,37 @@ class Manifest:
 
     def file(self, row: Row, column: str) -> Path:
         """The file that a cell names, whatever its slashes and letter case. It is recorded in `inputs`."""
-        path = self._located(row.get(column, ""), column)
+        text = row.get(column, "")
+        if not text:
+            raise InputError(f"{column} is empty; it must name a file.")
+        path = locate(self.folder, text)
+        if path is None:
+            raise InputError(f"{column} {text} does not exist. Paths are relative to {self.folder}.")
+        if is_foreign(text) and (rival := self._rival(row, column, path)):
+            raise InputError(
+                f"{column} {text} does not exist, or cannot be told from {rival}: both would be {path}. "
+                f"Copy the folders as they were, or write paths relative to {self.folder}."
+            )
         self.inputs.add(path)
         return path
 
-    def _located(self, text: str, column: str) -> Path:
-        if not text:
-            raise InputError(f"{column} is empty; it must name a file.")
-        if (self.folder / text).exists():
-            return self.folder / text
-        written = PureWindowsPath(text.strip('"'))
-        # A path from another computer is matched by its longest tail that exists here.
-        for start in range(1, len(written.parts)) if written.drive else [0]:
-            if found := find(self.folder, *written.parts[start:]):
-                return found
-        raise InputError(f"{column} {text} does not exist. Paths are relative to {self.folder}.")
+    def _rival(self, row: Row, column: str, path: Path) -> str | None:
+        """Another file's path that also leads to `path` here: in the same column, or elsewhere in the row."""
+        written = PureWindowsPath(row[column].strip('"'))
+        others = list(self._foreign_paths.get((column, written.name.casefold()), ()))
+        if column != "image":
+            others += [text for name, text in row.items() if name == "image" or is_foreign(text)]
+        differing = (text for text in others if PureWindowsPath(text.strip('"')) != written)
+        return next((text for text in differing if locate(self.folder, text) == path), None)
+
+    @cached_property
+    def _foreign_paths(self) -> dict[tuple[str, str], list[str]]:
+        """By column and file name."""
+        found: dict[tuple[str, str], list[str]] = {}
+        for column in self.rows:
+            for text in filter(is_foreign, self.rows[column].unique()):
+                found.setdefault((column, PureWindowsPath(text.strip('"')).name.casefold()), []).append(text)
+        return found
 
     def read_each(self, read: Callable[[Row], T]) -> dict[int, T]:
         """`read` of every row that it accepts, by row number. The others become problems."""
@@ -110,35 +128,12 @@ class Manifest:
         return path, read_table(path, required)
 
 
-def find(folder: Path, *parts: str) -> Path | None:
-    """The one path under a folder with these parts, ignoring letter case and Unicode form."""
-
-    def folded(name: str) -> str:
-        return unicodedata.normalize("NFC", name).casefold()
-
-    for part in parts:
-        if (folder / part).exists():
-            folder /= part
-            continue
-        alike = [path for path in folder.glob("*") if folded(path.name) == folded(part)]
-        if len(alike) != 1:
-            return None
-        folder = alike[0]
-    return folder
-
-
-def find_table(folder: Path, stem: str) -> Path | None:
-    tables = [path for suffix in (".csv", ".xlsx") if (path := find(folder, stem + suffix))]
-    if len(tables) > 1:
-        raise InputError(f"{folder} holds both {stem}.csv and {stem}.xlsx. Remove the one that is out of date.")
-    return tables[0] if tables else None
-
-
 def open_manifest(
     data: Path, required: Collection[str], layouts: Collection[Callable[[Path], Manifest | None]] = ()
 ) -> Manifest:
     """A table, a folder holding `manifest.csv`, or a folder that one of the published `layouts` knows."""
-    if path := find_table(data, "manifest") if data.is_dir() else data:
+    path = find_table(data, "manifest") if data.is_dir() else data
+    if path is not None:
         rows = read_table(path, required)
         # P01 and p01 are one patient: reading them as two would put that patient on both sides of a split.
         if "patient" in rows:
@@ -154,7 +149,16 @@ def listed(folder: Path, rows: list[Row], notes: Collection[str] = ()) -> Manife
     """The manifest of a layout that has no table of its own."""
     if not rows:
         return None
+    rows = [{column: readable(text) for column, text in row.items()} for row in rows]
     return Manifest(folder, pd.DataFrame(rows, index=range(1, len(rows) + 1)).fillna(""), notes=list(notes))
+
+
+def row_list(numbers: Collection[int], most: int = 10) -> str:
+    """Row numbers for a message: "row 2", "rows 2, 3" or "rows 2, 3 and 40 more"."""
+    shown = ", ".join(map(str, list(numbers)[:most]))
+    if len(numbers) > most:
+        return f"rows {shown} and {len(numbers) - most} more"
+    return f"row {shown}" if len(numbers) == 1 else f"rows {shown}"
 
 
 def visible_files(folder: Path) -> list[Path]:

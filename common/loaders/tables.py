@@ -89,7 +89,7 @@ def whole_number(text: str, column: str) -> int:
 
 
 def _clean(cell: str) -> str:
-    """Without what cannot be seen, which would make two patients of one."""
+    """Remove invisible characters and surplus spaces, which would make two patients of one."""
     return " ".join(re.sub("[\0\ufeff\u200b\u200e\u200f]", "", unicodedata.normalize("NFC", cell)).split())
 
 

@@ -8,21 +8,20 @@ from common.data.samples import Samples
 
 def show_samples(samples: Samples) -> None:
     known = samples.table[samples.labels >= 0]
-    name = samples.name + " (synthetic)" * samples.synthetic
+    name = f"{samples.name} (synthetic)" if samples.synthetic else samples.name
     print(f"{name}: {len(known):,} samples of {known['patient'].nunique():,} patients")
     counts = samples.counts.reset_index()
-    console.show(
-        counts.assign(too_few=counts["too_few"].map({True: "too few to judge", False: ""})).rename(
-            columns={"too_few": ""}
-        )
-    )
+    counts[""] = counts.pop("too_few").map({True: "too few to judge", False: ""})
+    console.show(counts)
     if len(known):
         each = known.groupby("patient").size()
         print(f"Samples per patient: {each.min()} to {each.max()}, median {each.median():g}")
         if len(each) <= 40:
             console.show(pd.crosstab(known["patient"], known["truth"]).reset_index(names="patient id"))
+    for line in samples.details:
+        print(line)
     if samples.subgroups:
-        print(f"Subgroups: {', '.join(samples.subgroups)}")
+        print(f"Columns kept, as subgroups: {', '.join(samples.subgroups)}")
     if samples.unused_columns:
         print(f"Columns not used: {', '.join(samples.unused_columns)}. --keep COLUMN lets one reach the outputs.")
     for note in samples.notes:

@@ -11,15 +11,14 @@ from common.data.duplicates import Prints
 from common.data.samples import Samples, gather
 from common.errors import InputError
 from common.files import digest
-from common.loaders.manifests import Manifest, open_manifest
+from common.loaders.manifests import Manifest, row_list
 from common.loaders.tables import canonical, whole_number
 from common.loaders.volumes import voxel_files
 from lungild.data import geneva
-from lungild.data.annotated import PICTURE_COLUMNS, read_row
+from lungild.data.annotated import read_row
+from lungild.data.manifests import COLUMNS, open_scan_manifest
 from lungild.data.patches import CONTEXT_PX
 from lungild.slices import Slice
-
-COLUMNS = ("image", "labels", "lungs", "series", "slice", "patch", "label", *PICTURE_COLUMNS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +34,13 @@ class Tissue:
 
 def read_tissue(data: Path, classes: tuple[str, ...] | None = None, keep: Sequence[str] = ()) -> tuple[Samples, Tissue]:
     """`classes` are a trained model's; without them they come from the data. `keep` names further columns."""
-    manifest = open_manifest(data, ("patient", "image", "labels"), (geneva.database, geneva.talisman))
+    manifest = open_scan_manifest(data, ("patient", "image", "labels"), (geneva.database, geneva.talisman))
     manifest.kept(keep)  # a mistyped column is refused before the scans are read
     class_names = _class_names(manifest)
     rows = manifest.read_each(lambda row: read_row(manifest, row, class_names))
     manifest.inputs.update([part for path in manifest.inputs for part in voxel_files(path)])
-    manifest.notes += sorted({note for own in rows.values() for note in own.notes})
-    marked = {name for own in rows.values() for name in own.names}
+    manifest.notes += sorted({note for annotated in rows.values() for note in annotated.notes})
+    marked = {name for annotated in rows.values() for name in annotated.names}
     if class_names is None and any(name.startswith("class_") for name in marked):
         manifest.notes.append("Classes are named by their values. A classes.csv (value,name) would name them.")
     if classes is None:
@@ -53,20 +52,20 @@ def read_tissue(data: Path, classes: tuple[str, ...] | None = None, keep: Sequen
     slices: list[Slice] = []
     records, patients, corners = [], [], [np.empty((0, 2))]
     contexts, indices, boxes = [np.empty((0, CONTEXT_PX, CONTEXT_PX), np.int16)], [np.empty(0, int)], [np.empty((0, 4))]
-    for number, own in rows.items():
-        relabel = np.array([0, *(classes.index(name) + 1 if name in classes else 0 for name in own.names)], np.uint8)
-        kept = np.flatnonzero(relabel[own.labels])
-        records += [(f"row{number}-patch{i + 1}", own.names[own.labels[i] - 1], number) for i in kept]
-        contexts.append(own.contexts[kept])
-        indices.append(own.slice_indices[kept] + len(slices))
-        boxes.append(own.boxes[kept])
-        slices += [replace(image, labels=relabel[image.labels]) for image in own.slices]
-        corners.append(own.corners)
-        patients += [manifest.rows.loc[number, "patient"]] * len(own.slices)
-    if barren := [str(number) for number, own in rows.items() if own.slices and not len(own.labels)]:
+    for number, annotated in rows.items():
+        new_labels = [classes.index(name) + 1 if name in classes else 0 for name in annotated.names]
+        relabel = np.array([0, *new_labels], np.uint8)
+        kept = np.flatnonzero(relabel[annotated.labels])
+        records += [(f"row{number}-patch{i + 1}", annotated.names[annotated.labels[i] - 1], number) for i in kept]
+        contexts.append(annotated.contexts[kept])
+        indices.append(annotated.slice_indices[kept] + len(slices))
+        boxes.append(annotated.boxes[kept])
+        slices += [replace(image, labels=relabel[image.labels]) for image in annotated.slices]
+        corners.append(annotated.corners)
+        patients += [manifest.rows.loc[number, "patient"]] * len(annotated.slices)
+    if barren := [number for number, annotated in rows.items() if annotated.slices and not len(annotated.labels)]:
         manifest.notes.append(
-            f"{len(barren)} rows ({', '.join(barren[:10])}) give no patch: none of their regions fills 80% of "
-            "a 12.8 mm square inside the lung."
+            f"No patch comes from {row_list(barren)}: no region there fills 80% of a 12.8 mm square inside the lung."
         )
     tissue = Tissue(
         np.concatenate(contexts),
@@ -81,7 +80,7 @@ def read_tissue(data: Path, classes: tuple[str, ...] | None = None, keep: Sequen
         manifest,
         pd.DataFrame(records, columns=["id", "truth", "row"]),
         classes,
-        Prints.of({number: own.prints for number, own in rows.items()}),
+        Prints.of({number: annotated.prints for number, annotated in rows.items()}),
         fingerprint=digest(
             tissue.contexts,
             *(layer for image in slices for layer in vars(image).values() if isinstance(layer, np.ndarray)),

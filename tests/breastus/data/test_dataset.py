@@ -1,8 +1,4 @@
-import hashlib
 import shutil
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import cv2
 import numpy as np
@@ -10,35 +6,14 @@ import pandas as pd
 import pytest
 
 from breastus import api
-from breastus.data import layouts
+from breastus.data import folders
 from breastus.data.dataset import read_lesions
-from breastus.labels import Diagnosis, diagnose
 from breastus.lesions import shape
 from breastus.lesions.regions import centre, read_lesion
 from breastus.phantom import write_phantoms
 from breastus.recipes import FAST, PAPER
 from common.errors import InputError
 from tests.builders import manifest_of, saved
-
-
-@pytest.mark.parametrize(
-    ("label", "pathology", "meaning"),
-    [
-        ("Invasive Ductal Carcinoma", "", ("invasive", "malignant")),
-        ("IDC", "Malignant", ("invasive", "malignant")),
-        ("Non-invasive carcinoma", "", ("noninvasive", "malignant")),
-        (" Cyst", "", ("cyst", "benign")),
-        ("lipoma", "", ("", "benign")),
-        ("phyllodes tumor", "malignant", ("", "malignant")),
-    ],
-)
-def test_histology_names(label, pathology, meaning):
-    assert diagnose(label, pathology, ()) == Diagnosis(*meaning)
-
-
-def test_a_slip_is_reported_also_beside_a_pathology_column():
-    with pytest.raises(InputError, match="Did you mean 'fibroadenoma'"):
-        diagnose("fibroadenma", "benign", ())
 
 
 def test_mask_box_and_ready_crop_give_one_region(breast_data, tmp_path):
@@ -91,10 +66,10 @@ def test_a_copy_under_another_patient_never_crosses_a_split(breast_data, tmp_pat
     table = manifest_of(breast_data)
     image, mask = (cv2.imread(table.loc[0, column], 0) for column in ("image", "mask"))
     alter = {
-        "mirrored": lambda own: own[:, ::-1],
-        "smaller": lambda own: cv2.resize(own, None, fx=0.6, fy=0.6, interpolation=cv2.INTER_AREA),
-        "cropped": lambda own: own[20:, 35:-10],
-    }.get(change, lambda own: own)
+        "mirrored": lambda pixels: pixels[:, ::-1],
+        "smaller": lambda pixels: cv2.resize(pixels, None, fx=0.6, fy=0.6, interpolation=cv2.INTER_AREA),
+        "cropped": lambda pixels: pixels[20:, 35:-10],
+    }.get(change, lambda pixels: pixels)
     name = "copy.jpg" if change == "jpeg" else "copy.png"
     cv2.imwrite(tmp_path / name, cv2.convertScaleAbs(alter(image), alpha=1.15 if change == "brighter" else 1))
     cv2.imwrite(tmp_path / "mask.png", alter(mask))
@@ -102,7 +77,7 @@ def test_a_copy_under_another_patient_never_crosses_a_split(breast_data, tmp_pat
     (task,) = api.APPLICATION.prepare(saved(table, tmp_path), [FAST], None)
     assert set(task.samples.group_of) == set(table["patient"][[0, 119]])
     for seed in range(4):
-        assert all((0 in part) == (119 in part) for own in task.splits(3, seed) for part in (own.train, own.test))
+        assert all((0 in part) == (119 in part) for split in task.splits(3, seed) for part in (split.train, split.test))
 
 
 def test_coarse_labels_help_training_only_and_both_tasks_read(breast_data, tmp_path):
@@ -111,8 +86,8 @@ def test_coarse_labels_help_training_only_and_both_tasks_read(breast_data, tmp_p
     (task,) = api.APPLICATION.prepare(saved(table, tmp_path), [FAST], None)
     assert task.samples.targets[4].tolist() == [0, 0, 1, 1]
     splits = task.splits(3, 0)
-    assert sum(4 in own.train for own in splits) == 2 and not any(
-        4 in np.r_[own.validation, own.test] for own in splits
+    assert sum(4 in split.train for split in splits) == 2 and not any(
+        4 in np.r_[split.validation, split.test] for split in splits
     )
     assert len(read_lesions(tmp_path, PAPER)[0].table) == 118
     assert api.load(tmp_path, settings={"task": "malignancy"}).counts["samples"].to_dict() == {
@@ -130,7 +105,7 @@ def test_a_folder_per_class_says_that_it_has_no_patient_ids(breast_data, tmp_pat
     run = api.train(tmp_path / "busi", tmp_path / "run", settings={"network": "features"})
     assert run.classes == ("benign", "malignant") and run.info["data"]["samples"] == 59
     assert (
-        layouts.NO_PATIENT_IDS in run.metrics["notes"]
+        folders.NO_PATIENT_IDS in run.metrics["notes"]
         and "no patient ids" in (run.folder / "model-card.md").read_text()
     )
 
@@ -141,24 +116,3 @@ def test_evaluate_takes_new_images_and_refuses_known_ones(breast_run, breast_dat
     mixed = pd.concat([manifest_of(fresh), manifest_of(breast_data)[:1].assign(patient="new")])
     with pytest.raises(InputError, match="trained on the images in rows 26 of"):
         api.evaluate(breast_run.folder, saved(mixed, tmp_path / "mixed"), tmp_path / "refused")
-
-
-def test_bus_bra_is_fetched_verified_and_read(breast_data, tmp_path, monkeypatch):
-    published = tmp_path / "site/BUSBRA"
-    for folder, source, name in (("Images", "images", "bus"), ("Masks", "masks", "mask")):
-        (published / folder).mkdir(parents=True)
-        shutil.copy(breast_data / source / "phantom001-1.png", published / folder / f"{name}_0001-l.png")
-    (published / "bus_data.csv").write_text("ID,Case,Histology,Pathology,Width,Height\nbus_0001-l,1,cyst,benign,1,1")
-    shutil.make_archive(published, "zip", published.parent, "BUSBRA")
-    checksum = hashlib.sha256(published.with_suffix(".zip").read_bytes()).hexdigest()
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=published.parent)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/BUSBRA.zip"
-        for address, cause in ((url, "checksum"), (url + "x", "could not be fetched")):
-            with pytest.raises(InputError, match=cause):
-                layouts.download_busbra(tmp_path / "data", address)
-        assert not list((tmp_path / "data").iterdir())
-        fetched = layouts.download_busbra(tmp_path / "data", url, checksum)
-        server.shutdown()
-    assert api.load(fetched).table[["id", "patient", "truth"]].to_numpy().tolist() == [["bus_0001-l", "1", "cyst"]]

@@ -1,0 +1,70 @@
+"""From each row's diagnosis to a task's classes and targets."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from breastus.labels import HISTOLOGY, MALIGNANCY, MALIGNANT, Diagnosis
+from common.loaders.manifests import Manifest, row_list
+
+
+def choose_classes(manifest: Manifest, diagnoses: Collection[Diagnosis], task: str) -> tuple[str, ...]:
+    """The paper's classes in its order, then the user's in the alphabet's."""
+    present = {diagnosis.histology for diagnosis in diagnoses} - {""}
+    if task == "malignancy":
+        return MALIGNANCY
+    if diagnoses and not present:
+        manifest.notes.append("The labels say only benign or malignant, so those are the classes.")
+        return MALIGNANCY
+    return (*(name for name in HISTOLOGY if name in present), *sorted(present - set(HISTOLOGY)))
+
+
+def malignant_classes(
+    manifest: Manifest, diagnoses: Mapping[int, Diagnosis], classes: tuple[str, ...]
+) -> list[str] | None:
+    """None where the classes do not divide into benign and malignant: a side is unknown, or a class has both."""
+    if not all(diagnosis.side for diagnosis in diagnoses.values()):
+        return None
+    malignant, mixed = [name for name in classes if name in MALIGNANT], False
+    for name in sorted(set(classes) - set(MALIGNANT)):
+        rows = {side: [n for n, found in diagnoses.items() if found == Diagnosis(name, side)] for side in MALIGNANCY}
+        if rows["benign"] and rows["malignant"]:
+            mixed = True
+            manifest.notes.append(
+                f"Class {name} is benign in {row_list(rows['benign'], 3)}, and malignant in "
+                f"{row_list(rows['malignant'], 3)}, so the classes give no likelihood of malignancy. "
+                "--task malignancy does."
+            )
+        elif rows["malignant"]:
+            malignant.append(name)
+    return None if mixed else malignant
+
+
+def assign(
+    diagnoses: Mapping[int, Diagnosis], classes: tuple[str, ...], malignant: list[str] | None, *, coarse: bool
+) -> tuple[dict[int, str], np.ndarray]:
+    """The class of each row that is used, and the (row, class) array of the classes that it may be.
+
+    With `coarse`, a row in no class is used too. Its class is empty, and it may be any class on its side.
+    """
+    is_malignant = np.isin(classes, malignant or [])
+    on_side = {"malignant": is_malignant, "benign": ~is_malignant}
+    truths, allowed = {}, []
+    for number, diagnosis in diagnoses.items():
+        truth = diagnosis.side if classes == MALIGNANCY else diagnosis.histology
+        if truth in classes:
+            truths[number] = truth
+            allowed.append(np.equal(classes, truth))
+        elif coarse and malignant is not None and on_side[diagnosis.side].any():
+            truths[number] = ""
+            allowed.append(on_side[diagnosis.side])
+    return truths, np.array(allowed).reshape(len(truths), len(classes))
+
+
+def histology_targets(diagnoses: Sequence[Diagnosis]) -> np.ndarray:
+    """(sample, histology) for a second head. A sample with no histology may be any on its side."""
+    known = sorted({(found.histology, found.side) for found in diagnoses if found.histology})
+    if len(known) < 3:  # these say no more than benign or malignant
+        known = []
+    allowed = [[found.side == side and found.histology in ("", name) for name, side in known] for found in diagnoses]
+    return np.array(allowed, np.float32).reshape(len(diagnoses), len(known))
