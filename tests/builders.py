@@ -1,5 +1,6 @@
 """Files such as scanners and people write."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -64,9 +65,31 @@ def ct_series(folder, heights=(0, 1, 2, 3), **tags):
     return folder
 
 
+def enhanced_ct(path, frames, **tags):
+    """A multi-frame file from (z, HU, frame content tags) for each frame."""
+    shared = item(
+        PlaneOrientationSequence=[item(ImageOrientationPatient=list(AXIAL))],
+        PixelMeasuresSequence=[item(PixelSpacing=[0.7, 0.7], SliceThickness=2)],
+        PixelValueTransformationSequence=[item(RescaleSlope=1, RescaleIntercept=-1024)],
+    )
+    groups = [
+        item(PlanePositionSequence=[item(ImagePositionPatient=[0, 0, z])], FrameContentSequence=[item(**content)])
+        for z, _, content in frames
+    ]
+    pixels = np.array([np.full((12, 16), hu + 1024) for _, hu, _ in frames], np.uint16)
+    tags |= {"SharedFunctionalGroupsSequence": [shared], "PerFrameFunctionalGroupsSequence": groups}
+    dicom(path, uid.EnhancedCTImageStorage, pixels, **tags)
+    return path
+
+
+def latin1(folder, name):
+    """A path whose name is not UTF-8, as an old Windows share gives."""
+    return folder / os.fsdecode(name.encode("latin-1"))
+
+
 def scan_as_dicom(folder, scan):
     for index, (hu, origin) in enumerate(zip(scan.hu, scan.grid.origins_mm.round(3).tolist(), strict=True)):
-        spacing = [round(own, 5) for own in scan.grid.spacing_mm]
+        spacing = [round(step, 5) for step in scan.grid.spacing_mm]
         ct_slice(folder / f"IM{index}", 0, hu, ImagePositionPatient=origin, PixelSpacing=spacing)
     return folder
 

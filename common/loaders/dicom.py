@@ -9,23 +9,28 @@ import pydicom
 from pydicom import uid
 from pydicom.dataset import Dataset
 
-from common.errors import reading
+from common.errors import InputError, reading
+from common.loaders.archives import File
 from common.loaders.limits import require_volume_within
 
 # pydicom's warnings quote header values, which may identify the patient.
 warnings.filterwarnings("ignore", module="pydicom")
 
 
-def is_dicom(path: Path) -> bool:
+def is_dicom(path: File) -> bool:
     """By content, as exports often have no suffix. Some lack the preamble and start at group 2 or 8."""
     with reading(path, "image"), path.open("rb") as file:
         start = file.read(132)
     return start[128:] == b"DICM" or (start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00")
 
 
-def read_dataset(path: Path, *, pixels: bool = True) -> Dataset:
+def read_dataset(path: File, *, pixels: bool = True) -> Dataset:
     with reading(path, "DICOM"):
-        dataset = pydicom.dcmread(path, force=True, defer_size="16 KB", stop_before_pixels=not pixels)
+        if isinstance(path, Path):
+            dataset = pydicom.dcmread(path, force=True, defer_size="16 KB", stop_before_pixels=not pixels)
+        else:
+            with path.open("rb") as member:
+                dataset = pydicom.dcmread(member, force=True, stop_before_pixels=not pixels)
         if "TransferSyntaxUID" not in dataset.file_meta:
             implicit = dataset.original_encoding[0]
             dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
@@ -60,8 +65,18 @@ def frame_plane(dataset: Dataset, frame: int) -> tuple[np.ndarray | None, ...]:
     )
 
 
-def stored_frames(path: Path) -> np.ndarray:
+def stored_frames(path: File) -> np.ndarray:
     """Stored values of a greyscale file, as (frame, row, column)."""
     dataset = read_dataset(path)
     with reading(path, "DICOM"):
-        return dataset.pixel_array.reshape(frame_count(dataset), dataset.Rows, dataset.Columns)
+        syntax = dataset.file_meta.TransferSyntaxUID
+        if syntax == uid.JPEGExtended12Bit and dataset.BitsStored > 8:
+            # pydicom withholds these from GDCM, which decodes any JPEG by the stream's header.
+            dataset.file_meta.TransferSyntaxUID = uid.JPEGLossless
+        try:
+            pixels = dataset.pixel_array
+        except RuntimeError as error:  # no decoder has this syntax, or each one failed
+            raise InputError(
+                f"{path} is stored as {syntax.name}, which could not be decoded. Export it again, uncompressed."
+            ) from error
+        return pixels.reshape(frame_count(dataset), dataset.Rows, dataset.Columns)

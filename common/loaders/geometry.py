@@ -1,19 +1,22 @@
 """Where voxels lie in the patient, in LPS millimetres. Arrays are (slice, row, column)."""
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from itertools import product
 
 import cv2
 import numpy as np
-from nibabel import orientations
+from nibabel import affines, orientations
+
+from common.loaders.archives import File
 
 AS_STORED = np.array([[0, 1], [1, 1], [2, 1]])
 TOLERANCE_MM = 0.05
+XYZ_TO_ARRAY = [2, 1, 0, 3]  # an affine's columns, from a file's (x, y, z) to (slice, row, column)
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Parallel slices, each with its own origin, so that uneven gaps and gantry tilt are kept as they are."""
+    """Parallel slices, each with an origin, so that uneven gaps and gantry tilt are kept as they are."""
 
     size: tuple[int, int]  # rows, columns
     origins_mm: np.ndarray  # (slices, 3): the centre of each slice's first pixel
@@ -58,7 +61,7 @@ class Grid:
 
     @property
     def slabs_mm(self) -> np.ndarray:
-        """The depth of patient that each slice stands for: half-way to each neighbour. NaN if unknown."""
+        """Each slice's thickness, for volumes: half the distance to each neighbour. NaN if unknown."""
         if len(self.origins_mm) == 1:
             return np.array([self.thickness_mm or np.nan])
         return np.abs(np.gradient(self.heights_mm))
@@ -72,6 +75,11 @@ class Grid:
         """Whether tissue between slices went unseen. Without a thickness, over 5 mm counts as a gap."""
         widest = 1.2 * self.thickness_mm if self.thickness_mm else 5 + TOLERANCE_MM
         return len(self.origins_mm) == 1 or bool(self.gaps_mm.max() > widest)
+
+    @property
+    def is_identity(self) -> bool:
+        """Unit voxels at the origin, which is what an array gets when it is saved without a header."""
+        return bool(np.isin(np.abs(self.affine), (0, 1)).all() and not self.origins_mm[0].any())
 
     @property
     def affine(self) -> np.ndarray:
@@ -89,6 +97,11 @@ class Grid:
         steps = np.stack([self.column_step_mm, self.row_step_mm])
         return (points_mm - self.origins_mm[index]) @ np.linalg.pinv(steps)
 
+    def contains(self, points_mm: np.ndarray, margin: float = 0.5) -> np.ndarray:
+        """Whether each of the points (n, 3) lies within `margin` voxels of the outermost voxels' centres."""
+        indices = affines.apply_affine(np.linalg.inv(self.affine), points_mm)
+        return ((indices >= -margin) & (indices <= np.subtract(self.shape, 1) + margin)).all(axis=1)
+
     def regular(self) -> "Grid":
         """The evenly spaced, unsheared grid that holds this one: all that a volume file can express."""
         if len(self.origins_mm) == 1:
@@ -104,16 +117,43 @@ class Grid:
 
 
 @dataclass(frozen=True, eq=False)
+class Volume:
+    """A volume file's contents, as they are stored."""
+
+    layers: np.ndarray  # (layer, slice, row, column); only segmentations have several layers
+    grid: Grid | None  # None if the file does not say where it lies
+    orientation_stated: bool = True
+    other_affine: np.ndarray | None = None  # where other programs place it, if its header is ambiguous
+    tags: dict[str, str] = field(default_factory=dict)  # 3D Slicer's, which describe segments
+
+
+@dataclass(frozen=True, eq=False)
 class Scan:
     """Hounsfield units (int16) on an upright grid: slices to the head, rows to the back, columns to the left."""
 
     hu: np.ndarray
     grid: Grid
-    dicom_files: tuple[Path, ...] = ()  # per slice
+    dicom_files: tuple[File, ...] = ()  # per slice
     notes: tuple[str, ...] = ()
+    kernel: str = ""  # like `maker` and `contrast`, empty where the file does not say
+    maker: str = ""
+    contrast: str = ""  # "yes" or "no"
+    orientation_stated: bool = True  # False where left, front and head had to be assumed
+    dicom_frames: tuple[int, ...] = ()  # per slice, its frame in its file
+    other_affine: np.ndarray | None = None  # where other programs place the file's voxels, if its header is ambiguous
 
     def __post_init__(self) -> None:
         self.hu.flags.writeable = False
+
+
+def corners_mm(shape: tuple[int, ...], affine: np.ndarray) -> np.ndarray:
+    """The centres of a volume's eight corner voxels."""
+    return affines.apply_affine(affine, list(product(*((0, length - 1) for length in shape))))
+
+
+def same_place(shape: tuple[int, ...], first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two affines put every voxel within 1 mm: a NIfTI quaternion is little more exact than that."""
+    return bool(np.abs(corners_mm(shape, first) - corners_mm(shape, second)).max() < 1)
 
 
 def to_hu(values: np.ndarray) -> np.ndarray:
@@ -127,7 +167,7 @@ def to_hu(values: np.ndarray) -> np.ndarray:
 
 def upright(array: np.ndarray, grid: Grid) -> tuple[np.ndarray, Grid]:
     """Flip and swap axes, without resampling, to the orientation of a `Scan`."""
-    return _turned(array, grid, orientations.io_orientation(grid.affine[[2, 1, 0, 3]]))
+    return _turned(array, grid, orientations.io_orientation(grid.affine[XYZ_TO_ARRAY]))
 
 
 def as_stored(array: np.ndarray, grid: Grid) -> tuple[np.ndarray, Grid]:

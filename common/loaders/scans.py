@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from common.errors import InputError
-from common.loaders import dicom
+from common.loaders import archives, dicom
+from common.loaders.formats import require_known_format
 from common.loaders.geometry import Grid, Scan, to_hu, upright
 from common.loaders.pictures import read_stored
 from common.loaders.series import read_series
@@ -14,11 +15,15 @@ from common.loaders.volumes import is_volume, read_volume
 
 
 def is_picture(path: Path) -> bool:
-    return not (path.is_dir() or is_volume(path) or dicom.is_dicom(path))
+    """Raises InputError for a format that is known to be none of ours, such as a 7-Zip archive."""
+    if path.is_dir() or is_volume(path) or dicom.is_dicom(path) or archives.is_zip(path):
+        return False
+    require_known_format(path)
+    return True
 
 
 def read_scan(path: Path, series: str | None = None) -> Scan:
-    """A DICOM folder or file, or a NIfTI, NRRD or MetaImage volume."""
+    """A DICOM folder, ZIP archive or file, or a NIfTI, Analyze, NRRD or MetaImage volume."""
     if is_picture(path):
         raise InputError(
             f"{path} is no DICOM, NIfTI, NRRD or MHA file. A picture has no Hounsfield units: "
@@ -32,7 +37,18 @@ def read_scan(path: Path, series: str | None = None) -> Scan:
     if len(volume.layers) > 1:
         raise InputError(f"{path} holds {len(volume.layers)} volumes. Save the one you want by itself.")
     hu, grid = upright(volume.layers[0], volume.grid)
-    return Scan(to_hu(hu), grid)
+    notes = []
+    if not volume.orientation_stated:
+        notes.append("the file does not state its orientation reliably: check left, front and head in the overlay")
+    if volume.other_affine is not None:
+        notes.append("its qform and sform differ; it is placed by the one in scanner coordinates")
+    return Scan(
+        to_hu(hu),
+        grid,
+        notes=tuple(notes),
+        orientation_stated=volume.orientation_stated,
+        other_affine=volume.other_affine,
+    )
 
 
 def read_picture_scan(path: Path, spacing_mm: float, hu_at_0: float, hu_at_255: float) -> Scan:
@@ -48,7 +64,7 @@ def read_picture_scan(path: Path, spacing_mm: float, hu_at_0: float, hu_at_255: 
             f"{path} holds values up to {stored.max()}, which this window makes {hu.max():.0f} HU. "
             "hu_at_255 is the HU of the stored value 255, also in a 16-bit picture."
         )
-    return Scan(to_hu(hu)[None], Grid.flat(hu.shape, spacing_mm))
+    return Scan(to_hu(hu)[None], Grid.flat(hu.shape, spacing_mm), orientation_stated=False)
 
 
 def describe(scan: Scan) -> dict[str, Any]:
@@ -63,6 +79,10 @@ def describe(scan: Scan) -> dict[str, Any]:
         "gaps_mm": np.unique(grid.gaps_mm.round(2)).tolist(),
         "gapped": grid.gapped,
         "tilt_degrees": round(float(np.degrees(np.arccos(min(1, abs(grid.normal[2]))))), 1),
-        "median_hu": [float(np.median(own)) for own in scan.hu],
+        "median_hu": [float(np.median(hu)) for hu in scan.hu],
+        "kernel": scan.kernel,
+        "maker": scan.maker,
+        "contrast": scan.contrast,
+        "orientation_stated": scan.orientation_stated,
         "notes": list(scan.notes),
     }

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby, pairwise
@@ -10,9 +11,12 @@ from pathlib import Path
 import numpy as np
 from pydicom import uid
 from pydicom.dataset import Dataset
+from pydicom.multival import MultiValue
 
 from common.errors import InputError, reading
-from common.loaders import dicom
+from common.loaders import archives, dicom
+from common.loaders.archives import File
+from common.loaders.formats import require_no_other_format
 from common.loaders.geometry import Grid, Scan, to_hu, upright
 from common.loaders.limits import require_volume_within
 from common.loaders.manifests import visible_files
@@ -20,11 +24,19 @@ from common.loaders.manifests import visible_files
 CT_CLASSES = {uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage}
 LEAST_AXIAL = np.cos(np.radians(40))  # gantries tilt by up to 30 degrees
 SAME_PLACE_MM = 0.01
+# What tells apart the volumes within one series, as (functional group, keyword).
+VOLUME_TAGS = (
+    ("FrameContentSequence", "StackID"),
+    ("FrameContentSequence", "TemporalPositionIndex"),
+    ("CTReconstructionSequence", "ConvolutionKernel"),
+    ("FrameContentSequence", "FrameAcquisitionNumber"),
+    ("FrameContentSequence", "AcquisitionNumber"),
+)
 
 
 @dataclass(frozen=True, eq=False)
 class _Frame:
-    path: Path
+    path: File
     header: Dataset
     index: int
     position: np.ndarray
@@ -39,15 +51,29 @@ class _Frame:
         value = dicom.frame_value(self.header, self.index, group, keyword)
         return None if value in (None, "") else float(value)
 
+    def text(self, group: str, keyword: str) -> str:
+        value = dicom.frame_value(self.header, self.index, group, keyword)
+        parts = value if isinstance(value, MultiValue) else [value]
+        return " ".join(str(part).strip() for part in parts if part is not None)
+
     @property
     def thickness(self) -> float | None:
-        return self.value("PixelMeasuresSequence", "SliceThickness")
+        return abs(self.value("PixelMeasuresSequence", "SliceThickness") or 0) or None
+
+    @property
+    def kernel(self) -> str:
+        return self.text("CTReconstructionSequence", "ConvolutionKernel")
 
 
 def read_series(path: Path, series: str | None = None) -> Scan:
-    """A folder, searched at any depth, or one file. `series` chooses where there are several."""
+    """A folder, searched at any depth, a ZIP archive or one file. `series` chooses where there are several."""
+    files: Sequence[File] = [path]
+    if path.is_dir():
+        files = visible_files(path)
+    elif archives.is_zip(path):
+        files = archives.members(path)
     frames, broken, others = [], [], []
-    for file in visible_files(path) if path.is_dir() else [path]:
+    for file in files:
         if not dicom.is_dicom(file):
             others.append(file)
             continue
@@ -59,6 +85,9 @@ def read_series(path: Path, series: str | None = None) -> Scan:
                 broken.append((file, header.get("SeriesInstanceUID")))
     if not frames and broken:
         raise InputError(f"{broken[0][0]} is incomplete or has no position in the patient. Export it again.")
+    if not frames:
+        require_no_other_format(path, others)
+        raise InputError(f"{path} holds no axial CT images. Give the folder of an axial chest CT series.")
     chosen = _choose(path, _stacks(frames), series)
 
     # A copy that broke off early leaves a file that is empty or ends inside its header.
@@ -70,11 +99,11 @@ def read_series(path: Path, series: str | None = None) -> Scan:
     return _assemble(path, chosen)
 
 
-def _name_pattern(path: Path) -> tuple[Path, str]:
-    return path.parent, re.sub(r"[\d.]+", "#", path.name)
+def _name_pattern(path: File) -> tuple[str, str]:
+    return str(path.parent), re.sub(r"[\d.]+", "#", path.name)
 
 
-def _axial_frames(path: Path, header: Dataset) -> list[_Frame] | None:
+def _axial_frames(path: File, header: Dataset) -> list[_Frame] | None:
     """No frames for scouts, reformats, reports and the like; None for a CT image with a broken header."""
     kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
     if not kind or len(header) == 0:
@@ -105,20 +134,26 @@ def _stacks(frames: list[_Frame]) -> dict[str, list[_Frame]]:
         number = str(members[0].header.get("SeriesNumber") or 0)
         seen[number] += 1
         name = number if seen[number] == 1 else f"{number}-{seen[number]}"
-        passes = defaultdict(list)
-        for frame in members:
-            passes[frame.value("FrameContentSequence", "AcquisitionNumber") or 0].append(frame)
-        # Step-and-shoot scans number every slice anew; only passes over the same ground are separate scans.
-        if any(upper[0].height < lower[-1].height - SAME_PLACE_MM for lower, upper in pairwise(passes.values())):
-            stacks |= {f"{name}:{acquisition:.0f}": part for acquisition, part in sorted(passes.items())}
-        else:
-            stacks[name] = members
+        stacks |= _split(name, members)
     return stacks
 
 
+def _split(name: str, frames: list[_Frame]) -> dict[str, list[_Frame]]:
+    """A series' stacks, acquisitions or reconstructions, where they overlap. `frames` are sorted by height."""
+    for group, keyword in VOLUME_TAGS:
+        parts = defaultdict(list)
+        for frame in frames:
+            parts[frame.text(group, keyword).replace(" ", "-") or "0"].append(frame)
+        # Step-and-shoot scans number every slice anew; only parts that overlap are separate scans.
+        if any(upper[0].height < lower[-1].height - SAME_PLACE_MM for lower, upper in pairwise(parts.values())):
+            stacks: dict[str, list[_Frame]] = {}
+            for value, part in sorted(parts.items()):
+                stacks |= _split(f"{name}:{value}", part)
+            return stacks
+    return {name: frames}
+
+
 def _choose(path: Path, stacks: dict[str, list[_Frame]], series: str | None) -> list[_Frame]:
-    if not stacks:
-        raise InputError(f"{path} holds no axial CT images. Give the folder of an axial chest CT series.")
     if series in stacks:
         return stacks[series]
     # A series at one position beside a real one is bolus tracking or a key image.
@@ -126,12 +161,13 @@ def _choose(path: Path, stacks: dict[str, list[_Frame]], series: str | None) -> 
     candidates = volumes or list(stacks.values())
     if not series and len(candidates) == 1:
         return candidates[0]
-    listing = "".join(
-        f"\n  {name}: {len(stack)} slices of {stack[0].thickness or '?'} mm"
-        + (f", kernel {kernel}" if (kernel := stack[0].header.get("ConvolutionKernel")) else "")
-        + (f", acquisition {name.split(':')[1]}" if ":" in name else "")
-        for name, stack in stacks.items()
-    )
+    listing = ""
+    for name, stack in stacks.items():
+        listing += f"\n  {name}: {len(stack)} slices of {stack[0].thickness or '?'} mm"
+        if stack[0].kernel:
+            listing += f", kernel {stack[0].kernel}"
+        if ":" in name:
+            listing += ", one of its series' overlapping acquisitions"
     cause = f"has no series {series!r}" if series else "holds several axial CT series"
     raise InputError(f"{path} {cause}. Choose one with --series, or a manifest's series column:{listing}")
 
@@ -165,9 +201,29 @@ def _assemble(path: Path, frames: list[_Frame]) -> Scan:
     origins = np.stack([frame.position for frame in kept])
     grid = Grid(size, origins, first.orientation[3:] * spacing[0], first.orientation[:3] * spacing[1])
     hu, grid = upright(np.stack(slices), replace(grid, thickness_mm=first.thickness))
-    files = tuple(frame.path for frame in kept)[:: int(grid.turn[0, 1])]
+    kept = kept[:: int(grid.turn[0, 1])]
     repeated = len(frames) - len(kept)
-    return Scan(hu, grid, files, (f"{repeated} repeated slices were read once",) if repeated else ())
+    return Scan(
+        hu,
+        grid,
+        dicom_files=tuple(frame.path for frame in kept),
+        dicom_frames=tuple(frame.index for frame in kept),
+        notes=(f"{repeated} repeated slices were read once",) if repeated else (),
+        kernel=first.kernel,
+        maker=str(first.header.get("Manufacturer") or "").strip(),
+        contrast=_contrast(first),
+    )
+
+
+def _contrast(frame: _Frame) -> str:
+    """Yes, no or empty. The agent's name is free text, which may hold anything, so it is not passed on."""
+    if administered := frame.text("ContrastBolusUsageSequence", "ContrastBolusAgentAdministered"):
+        return "yes" if administered == "YES" else "no"
+    agent = str(frame.header.get("ContrastBolusAgent") or "").strip().lower()
+    if re.fullmatch(r"(n|no|non|none|without|native?)(.?contrast)?", agent):
+        return "no"
+    named = agent not in ("", "n/a", "unknown", "anonymous", "anonymized", "removed")
+    return "yes" if named or frame.header.get("ContrastBolusAgentSequence") else ""
 
 
 def _hounsfield(frame: _Frame, stored: np.ndarray) -> np.ndarray:

@@ -1,9 +1,7 @@
-"""NIfTI, NRRD and MetaImage files."""
+"""NIfTI, Analyze, NRRD and MetaImage files."""
 
 import gzip
-import re
 import zlib
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import nibabel
@@ -12,71 +10,29 @@ from nibabel.wrapstruct import WrapStructError
 
 from common.errors import InputError, reading
 from common.files import write_bytes
-from common.loaders.geometry import Grid, as_stored, resample
-from common.loaders.limits import require_volume_within
+from common.loaders import itk, nifti
+from common.loaders.geometry import XYZ_TO_ARRAY, Grid, Volume, as_stored, resample
+from common.loaders.nifti import RAS_TO_LPS
 
 NIFTI = (".nii", ".nii.gz")
-SUFFIXES = (*NIFTI, ".nrrd", ".nhdr", ".mha", ".mhd")
-RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
-XYZ_TO_ARRAY = [2, 1, 0, 3]
-
-
-@dataclass(frozen=True, eq=False)
-class Volume:
-    layers: np.ndarray  # (layer, slice, row, column) as stored; only segmentations have several layers
-    grid: Grid | None  # None if the file does not say where it lies
-    tags: dict[str, str] = field(default_factory=dict)
+SUFFIXES = (*NIFTI, ".hdr", ".hdr.gz", *itk.SUFFIXES)
 
 
 def is_volume(path: Path) -> bool:
-    return path.name.lower().endswith(SUFFIXES)
+    # DICOM files are also named .img, so that counts only beside a header.
+    return path.name.lower().endswith(SUFFIXES) or nifti.other_half(path) is not None
 
 
 def read_volume(path: Path) -> Volume:
     with reading(path, "volume"):
-        return _read_nifti(path) if path.name.lower().endswith(NIFTI) else _read_itk(path)
+        return itk.read(path) if path.suffix.lower() in itk.SUFFIXES else nifti.read(path)
 
 
 def voxel_files(path: Path) -> list[Path]:
-    """The file or folder, and the data file that a detached header names."""
-    if path.suffix.lower() not in (".mhd", ".nhdr"):
-        return [path]
-    named = re.findall(r"(?im)^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", path.read_text(errors="replace"))
-    return [path, *(path.parent / name if (path.parent / name).is_file() else path.parent for name in named)]
-
-
-def _read_nifti(path: Path) -> Volume:
-    image = nibabel.load(path, mmap=False)
-    columns, rows, slices, *more = tuple(image.shape) + (1,) * 2
-    require_volume_within(path, slices * int(np.prod(more)), rows, columns)
-    layers = np.asanyarray(image.dataobj).T.reshape(-1, slices, rows, columns)
-    if not (image.header["sform_code"] or image.header["qform_code"]):
-        return Volume(layers, None)
-    affine = RAS_TO_LPS @ image.affine[:, XYZ_TO_ARRAY]
-    affine[:3] *= {"meter": 1000, "micron": 0.001}.get(image.header.get_xyzt_units()[0], 1)
-    return Volume(layers, Grid.from_affine(layers.shape[1:], affine) if np.linalg.det(affine) else None)
-
-
-def _read_itk(path: Path) -> Volume:
-    import SimpleITK as sitk
-
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    reader.ReadImageInformation()
-    if reader.GetDimension() != 3:
-        raise InputError(f"{path} has {reader.GetDimension()} dimensions; a volume has 3.")
-    columns, rows, slices = reader.GetSize()
-    require_volume_within(path, slices * reader.GetNumberOfComponents(), rows, columns)
-    image = reader.Execute()
-    layers = np.moveaxis(sitk.GetArrayFromImage(image).reshape(slices, rows, columns, -1), -1, 0)
-    tags = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if key.startswith("Segment")}
-    with path.open("rb") as file:  # ITK gives 1 mm for a missing spacing
-        if not re.search(rb"space directions:|spacings:|ElementSpacing|ElementSize", file.read(1 << 16)):
-            return Volume(layers, None, tags)
-    affine = np.eye(4)
-    affine[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
-    affine[:3, 3] = image.GetOrigin()
-    return Volume(layers, Grid.from_affine(layers.shape[1:], affine[:, XYZ_TO_ARRAY]), tags)
+    """The file or folder, and the files that hold the rest of a volume with a detached header."""
+    if other := nifti.other_half(path):
+        return [path, other]
+    return [path, *(file if file.is_file() else path.parent for file in itk.data_files(path))]
 
 
 def read_description(path: Path) -> str:

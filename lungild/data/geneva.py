@@ -9,7 +9,8 @@ from common.errors import InputError, reading
 from common.loaders import dicom
 from common.loaders.geometry import Scan
 from common.loaders.manifests import Manifest, Row, listed, visible_files
-from common.loaders.outlines import Regions, by_value, fill_polygon, on_slice
+from common.loaders.outlines import Regions, by_value, on_slice
+from common.loaders.polygons import fill_polygon
 
 PATTERNS = """healthy emphysema ground_glass fibrosis micronodules consolidation bronchial_wall_thickening reticulation
     macronodules cysts peripheral_micronodules bronchiectasis air_trapping early_fibrosis increased_attenuation
@@ -26,21 +27,20 @@ def database(folder: Path) -> Manifest | None:
     if tree is None:
         return None
     rows: list[Row] = []
-    for own in sorted({path.parent for path in tree.rglob("CT*.dcm")}):
-        place = own.relative_to(tree)
+    for scan_folder in sorted({path.parent for path in tree.rglob("CT*.dcm")}):
+        place = scan_folder.relative_to(tree)
         patient = "/".join(place.parts[: 2 if place.parts[0] == "HRCT_pilot" else 1])
-        slices = _numbered(own)
+        slices = _numbered(scan_folder)
         lungs = _masks(tree.parent / LUNG_TREE / place / "lung_mask")
-        labels = _masks(own / "roi_mask")
-        for text in sorted(own.glob("[!.]*.txt")) if not labels else ():
+        labels = _masks(scan_folder / "roi_mask")
+        for text in sorted(scan_folder.glob("[!.]*.txt")) if not labels else ():
             series = _series_of(text, {series for series, _ in slices})
             labels |= {(series, number): text for number in read_polygons(text)}
         for (series, number), path in sorted(labels.items()):
-            image = _look_up(slices, series, number) or own / f"CT-{series or 0:04}-{number:04}.dcm"
+            image = _look_up(slices, series, number) or scan_folder / f"CT-{series or 0:04}-{number:04}.dcm"
             row = {"patient": patient, "image": image, "labels": path, "lungs": _look_up(lungs, series, number) or ""}
-            rows.append(
-                {k: str(v.resolve() if isinstance(v, Path) else v) for k, v in row.items()} | {"slice": str(number)}
-            )
+            cells = {column: str(cell.resolve() if isinstance(cell, Path) else cell) for column, cell in row.items()}
+            rows.append(cells | {"slice": str(number)})
     return listed(folder, rows)
 
 
@@ -63,7 +63,7 @@ def _masks(folder: Path) -> dict[tuple[int | None, int], Path]:
 
 def _look_up(files: dict[tuple[int | None, int], Path], series: int | None, number: int) -> Path | None:
     """Where a folder holds one series, the slice number alone decides."""
-    only = {own for own, _ in files}
+    only = {present for present, _ in files}
     return files.get((only.pop() if len(only) == 1 else series, number))
 
 

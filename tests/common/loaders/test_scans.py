@@ -1,4 +1,6 @@
 import json
+import shutil
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -6,11 +8,14 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 from pydicom import uid
+from pydicom.data import get_testdata_file
+from pydicom.encaps import encapsulate
 
 from common.errors import InputError
+from common.loaders.dicom import stored_frames
 from common.loaders.scans import describe, read_scan
 from common.loaders.volumes import write_volume
-from tests.builders import AXIAL, BIRTH, NAME, ct_series, ct_slice, dicom, item
+from tests.builders import AXIAL, BIRTH, NAME, ct_series, ct_slice, dicom, enhanced_ct, item, latin1
 
 TILTED = [1, 0, 0, 0, 0.939693, -0.34202]
 
@@ -116,12 +121,76 @@ def test_enhanced_frames_are_sorted_and_rescaled_one_by_one(tmp_path):
     assert read_scan(tmp_path).grid.spacing_mm == (0.6, 0.7)
 
 
-def test_compressed_slices(tmp_path):
+@pytest.mark.parametrize("keyword", ["StackID", "FrameAcquisitionNumber", "TemporalPositionIndex"])
+def test_interleaved_stacks_are_kept_apart(tmp_path, keyword):
+    number = str if keyword == "StackID" else int
+    path = enhanced_ct(tmp_path / "IM0", [(z, -900 + z, {keyword: number(1 + z % 2)}) for z in range(6)])
+    with pytest.raises(InputError, match=r"(?s)--series.*0:1: 3 slices.*0:2: 3 slices"):
+        read_scan(path)
+    assert reading(path, "0:2") == expected((1, 3, 5))
+    enhanced_ct(path, [(z, -900 + z, {keyword: number(1 + z // 3)}) for z in range(6)])
+    assert reading(path) == expected(range(6))
+
+
+@pytest.mark.parametrize("syntax", [uid.RLELossless, uid.JPEG2000Lossless, uid.HTJ2KLossless])
+def test_compressed_slices(tmp_path, syntax):
     for z in range(2):
-        dataset = ct_slice(tmp_path / f"IM{z}", z)
-        dataset.compress(uid.RLELossless)
+        dataset = ct_slice(tmp_path / f"IM{z}", z, np.full((32, 32), -900 + z))
+        # No encoder of HTJ2K is at hand, but its decoder is the only one tried, and reads both kinds.
+        dataset.compress(uid.JPEG2000Lossless if syntax == uid.HTJ2KLossless else syntax)
+        dataset.file_meta.TransferSyntaxUID = syntax
         dataset.save_as(tmp_path / f"IM{z}")
     assert reading(tmp_path) == expected(range(2))
+
+
+def test_jpeg_of_12_bits():
+    frames = stored_frames(Path(get_testdata_file("JPGExtended.dcm", download=False)))
+    assert frames.shape == (1, 1024, 256) and frames.max() > 255
+
+
+def test_a_compression_that_cannot_be_read_is_named(tmp_path):
+    dataset = ct_slice(tmp_path / "IM0", 0)
+    dataset.PixelData, dataset.file_meta.TransferSyntaxUID = encapsulate([b"1234"]), uid.JPEG2000MC
+    dataset.save_as(tmp_path / "IM0")
+    with pytest.raises(InputError, match=r"JPEG 2000 Part 2.*uncompressed"):
+        read_scan(tmp_path)
+
+
+def test_a_zipped_export_with_a_latin1_name(tmp_path):
+    ct_series(latin1(tmp_path, "Müller") / "DICOM")
+    (latin1(tmp_path, "Müller") / "DICOM/._IM0").write_bytes(b"litter")
+    assert reading(latin1(tmp_path, "Müller")) == expected(range(4))
+    (tmp_path / "out").mkdir()
+    archive = Path(shutil.make_archive(latin1(tmp_path / "out", "é"), "zip", latin1(tmp_path, "Müller")))
+    assert reading(archive) == expected(range(4))
+    with pytest.raises(InputError, match=r"\.zip\. Give that file"):
+        read_scan(archive.parent)
+    whole = archive.read_bytes()
+    entry = whole.rindex(b"PK\x01\x02", 0, whole.rindex(b"DICOM/IM1"))
+    archive.write_bytes(whole[: entry + 8] + b"\x01" + whole[entry + 9 :])  # its flag for encryption
+    with pytest.raises(InputError, match="password"):
+        read_scan(archive)
+    archive.write_bytes(whole[:500])
+    with pytest.raises(InputError, match="incomplete"):
+        read_scan(archive)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("a.7z", "7-Zip"), ("a.tar.gz", "tar archive"), ("a.npy", "NumPy"), ("a.img", "header"), ("a.hdr", "other half")],
+)
+def test_other_formats_are_named(tmp_path, name, words):
+    (tmp_path / name).write_bytes(b"whole")
+    with pytest.raises(InputError, match=words):
+        read_scan(tmp_path / name)
+
+
+@pytest.mark.parametrize(("agent", "contrast"), [(None, ""), ("", ""), ("NONE", "no"), (f"Iohexol, {NAME}", "yes")])
+def test_the_acquisition_is_described_without_free_text(tmp_path, agent, contrast):
+    scan = read_scan(
+        ct_series(tmp_path, ConvolutionKernel=["I70f", "2"], Manufacturer="ACME", ContrastBolusAgent=agent)
+    )
+    assert (scan.kernel, scan.maker, scan.contrast, scan.orientation_stated) == ("I70f 2", "ACME", contrast, True)
 
 
 def test_a_slice_cut_anywhere_is_refused_by_name(tmp_path):
