@@ -1,35 +1,30 @@
 """One manifest row, read into labelled slices and patches, and cached under a hash of all that it came from."""
 
 import json
-import os
-import re
 from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 
 from common.data.duplicates import image_print
 from common.errors import InputError, unknown
-from common.files import digest, read_arrays, write_arrays
+from common.files import digest
 from common.loaders.geometry import Scan, to_hu
 from common.loaders.manifests import Manifest, Row
+from common.loaders.nifti import value_names
 from common.loaders.outlines import Regions, read_regions
 from common.loaders.pictures import read_stored
 from common.loaders.scans import is_picture, read_picture_scan, read_scan
 from common.loaders.tables import canonical, number, whole_number
 from common.loaders.volumes import voxel_files
-from lungild.data import geneva, patches
+from lungild.data import cache, geneva, patches
 from lungild.lungs import finding
-from lungild.lungs.masks import is_lung_name, read_lungs, require_hounsfield
+from lungild.lungs.masks import read_lungs, require_hounsfield
+from lungild.lungs.names import is_anatomy_name
 from lungild.slices import Slice, lung_box, to_grey
 
 PICTURE_COLUMNS = ("spacing_mm", "hu_at_0", "hu_at_255")
 MARGIN_MM = 25  # kept around the lungs, as context for the U-Net
-_ANATOMY = re.compile(r"body|patient|external|skin|heart|spinal_?cord|o?esophagus|trachea|airways?|table|couch")
-# Any change to the code that reads or cuts makes a new cache.
-_ROOT = Path(__file__).parents[2]
-_CODE = digest(*sorted(_ROOT.glob("lungild/**/*.py")), *sorted(_ROOT.glob("common/**/*.py")))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,15 +41,14 @@ class Annotated:
     corners: np.ndarray  # of each crop in its whole slice
     prints: np.ndarray
 
-    def write(self, path: Path) -> None:
+    def to_arrays(self) -> dict[str, np.ndarray]:
         arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        for index, own in enumerate(self.slices):
-            arrays |= {f"{name}-{index}": value for name, value in vars(own).items()}
-        write_arrays(path, arrays | {"text": np.array(json.dumps([self.names, self.notes]))})
+        for index, image in enumerate(self.slices):
+            arrays |= {f"{name}-{index}": np.asarray(value) for name, value in vars(image).items()}
+        return arrays | {"text": np.array(json.dumps([self.names, self.notes]))}
 
     @classmethod
-    def read(cls, path: Path) -> "Annotated":
-        arrays = read_arrays(path)
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Annotated":
         names, notes = json.loads(str(arrays.pop("text")))
         slices = []
         for index in range(len(arrays["corners"])):
@@ -63,15 +57,11 @@ class Annotated:
         return cls(names, notes, slices, **arrays)
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("LUNGILD_CACHE") or platformdirs.user_cache_dir("lungild"))
-
-
 def read_row(manifest: Manifest, row: Row, class_names: dict[int, str] | None) -> Annotated:
     if "patch" in row and "image" not in row:
         return _ready_patch(manifest.file(row, "patch"), canonical(row["label"]))
     files, faults = {}, []
-    for column in ("image", "labels", *["lungs"] * bool(row.get("lungs"))):
+    for column in ("image", "labels", "lungs") if row.get("lungs") else ("image", "labels"):
         try:
             files[column] = manifest.file(row, column)
         except InputError as error:
@@ -79,21 +69,20 @@ def read_row(manifest: Manifest, row: Row, class_names: dict[int, str] | None) -
     if faults:
         raise InputError(" Also, ".join(faults))
     settings = [row.get(column) for column in (*PICTURE_COLUMNS, "series", "slice")]
-    key = digest(_CODE, class_names, settings, *(part for path in files.values() for part in voxel_files(path)))
-    cached = cache_folder() / f"{key}.npz"
-    try:
-        return Annotated.read(cached)
-    except InputError:  # not there yet, or damaged
-        annotated = _read(files, row, class_names)
-    cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds patients' images
-    annotated.write(cached)
+    key = digest(class_names, settings, *(part for path in files.values() for part in voxel_files(path)))
+    if arrays := cache.load(key):
+        return Annotated.from_arrays(arrays)
+    annotated = _read(files, row, class_names)
+    cache.store(key, annotated.to_arrays())
     return annotated
 
 
 def scan_of_row(path: Path, row: Row) -> Scan:
     if not is_picture(path):
         return read_scan(path, row.get("series") or None)
-    spacing, low, high = (number(row.get(c, ""), c, may_be_thousands=c != "spacing_mm") for c in PICTURE_COLUMNS)
+    spacing, low, high = (
+        number(row.get(column, ""), column, may_be_thousands=column != "spacing_mm") for column in PICTURE_COLUMNS
+    )
     return read_picture_scan(path, spacing, low, high)
 
 
@@ -128,7 +117,10 @@ def _painted(
 ) -> tuple[list[str], np.ndarray, list[str]]:
     """Class names, a label array and notes. Where regions overlap, the smaller one wins."""
     marked, notes = [], []
+    header_names = value_names(path)
     for key, mask in regions:
+        if isinstance(key, int) and key not in (class_names or {}):
+            key = header_names.get(key, key)
         if isinstance(key, int):
             if class_names is not None and key not in class_names:
                 raise InputError(f"{path} holds the label value {key}, which classes.csv does not name. Add it.")
@@ -136,7 +128,7 @@ def _painted(
         else:
             name = canonical(key)
             if name not in (class_names or {}).values():
-                if is_lung_name(name) or _ANATOMY.fullmatch(name):
+                if is_anatomy_name(name):
                     continue
                 if class_names:
                     notes.append(f"Left out: {unknown('structure', key, class_names.values())}")
@@ -160,15 +152,15 @@ def _ready_patch(path: Path, name: str) -> Annotated:
 
 def _cut(names: list[str], notes: list[str], slices: list[Slice]) -> Annotated:
     empty = Slice(np.zeros((1, 1), np.int16), np.zeros((1, 1), bool), np.zeros((1, 1), np.uint8), (1, 1))
-    cuts = [patches.cut(own) for own in slices or [empty]]
+    cuts = [patches.cut(image) for image in slices or [empty]]
     contexts, labels, boxes = (np.concatenate(part) for part in zip(*cuts, strict=True))
     indices = np.repeat(np.arange(len(cuts)), [len(cut[1]) for cut in cuts])
     crops, corners, prints = [], [], []
-    for own in slices:
-        box = lung_box(own.lung, round(MARGIN_MM / own.spacing_mm[0]))
-        crops.append(Slice(own.hu[box].copy(), own.lung[box].copy(), own.labels[box].copy(), own.spacing_mm))
+    for image in slices:
+        box = lung_box(image.lung, round(MARGIN_MM / image.spacing_mm[0]))
+        crops.append(Slice(image.hu[box].copy(), image.lung[box].copy(), image.labels[box].copy(), image.spacing_mm))
         corners.append([box[0].start, box[1].start])
-        prints.append(image_print(to_grey(own.hu[lung_box(own.lung, 0)])))
+        prints.append(image_print(to_grey(image.hu[lung_box(image.lung, 0)])))
     return Annotated(
         names, notes, crops, contexts, labels, indices, boxes, np.array(corners).reshape(-1, 2), np.array(prints)
     )

@@ -40,7 +40,7 @@ def cut(image: Slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if cover.argmax() and cover.max() >= LEAST_COVER * PATCH_PX**2:
             top, left = row * PATCH_PX, column * PATCH_PX
             window = np.s_[top : top + CONTEXT_PX, left : left + CONTEXT_PX]
-            contexts.append(without(hu[window], ~around[window]))
+            contexts.append(reflect_over(hu[window], ~around[window]))
             classes.append(cover.argmax())
             boxes.append(scale * (top, left, top + PATCH_PX, left + PATCH_PX))
     return (
@@ -54,8 +54,8 @@ def centre(contexts: np.ndarray) -> np.ndarray:
     return contexts[..., RIM_PX:-RIM_PX, RIM_PX:-RIM_PX]
 
 
-def without(context: np.ndarray, hidden: np.ndarray) -> np.ndarray:
-    """A context whose hidden pixels are replaced by the patch's own reflection."""
+def reflect_over(context: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+    """A context whose hidden pixels are replaced by a reflection of the patch."""
     return np.where(hidden, np.pad(centre(context), RIM_PX, "reflect"), context) if hidden.any() else context
 
 
@@ -65,7 +65,7 @@ def hide_neighbours(contexts: np.ndarray, slices: np.ndarray, boxes: np.ndarray,
     held = set(map(tuple, cells[held_out]))
     zone = np.repeat([0, 1, 2], [RIM_PX, PATCH_PX, RIM_PX])
     hidden = contexts.copy()
-    for index, (own, row, column) in enumerate(cells):
-        near = np.array([[(own, row + down, column + right) in held for right in (-1, 0, 1)] for down in (-1, 0, 1)])
-        hidden[index] = without(contexts[index], near[np.ix_(zone, zone)])
+    for index, (image, row, column) in enumerate(cells):
+        near = np.array([[(image, row + down, column + right) in held for right in (-1, 0, 1)] for down in (-1, 0, 1)])
+        hidden[index] = reflect_over(contexts[index], near[np.ix_(zone, zone)])
     return hidden
