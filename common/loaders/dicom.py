@@ -1,8 +1,9 @@
 """Single DICOM files: headers, frames and pixels."""
 
 import warnings
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pydicom
@@ -17,15 +18,20 @@ from common.loaders.limits import require_volume_within
 warnings.filterwarnings("ignore", module="pydicom")
 
 
+def reading_file(path: File, kind: str = "DICOM") -> AbstractContextManager[None]:
+    """`reading`, also for a file in an archive, which has all that it asks of a path."""
+    return reading(cast(Path, path), kind)
+
+
 def is_dicom(path: File) -> bool:
     """By content, as exports often have no suffix. Some lack the preamble and start at group 2 or 8."""
-    with reading(path, "image"), path.open("rb") as file:
+    with reading_file(path, "image"), path.open("rb") as file:
         start = file.read(132)
     return start[128:] == b"DICM" or (start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00")
 
 
 def read_dataset(path: File, *, pixels: bool = True) -> Dataset:
-    with reading(path, "DICOM"):
+    with reading_file(path):
         if isinstance(path, Path):
             dataset = pydicom.dcmread(path, force=True, defer_size="16 KB", stop_before_pixels=not pixels)
         else:
@@ -68,7 +74,7 @@ def frame_plane(dataset: Dataset, frame: int) -> tuple[np.ndarray | None, ...]:
 def stored_frames(path: File) -> np.ndarray:
     """Stored values of a greyscale file, as (frame, row, column)."""
     dataset = read_dataset(path)
-    with reading(path, "DICOM"):
+    with reading_file(path):
         syntax = dataset.file_meta.TransferSyntaxUID
         if syntax == uid.JPEGExtended12Bit and dataset.BitsStored > 8:
             # pydicom withholds these from GDCM, which decodes any JPEG by the stream's header.

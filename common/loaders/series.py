@@ -13,7 +13,7 @@ from pydicom import uid
 from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
 
-from common.errors import InputError, reading
+from common.errors import InputError
 from common.loaders import archives, dicom
 from common.loaders.archives import File
 from common.loaders.formats import require_no_other_format
@@ -78,7 +78,7 @@ def read_series(path: Path, series: str | None = None) -> Scan:
             others.append(file)
             continue
         header = dicom.read_dataset(file, pixels=False)
-        with reading(file, "DICOM"):
+        with dicom.reading_file(file):
             found = _axial_frames(file, header)
             frames += found or []
             if found is None:

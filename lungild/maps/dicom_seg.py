@@ -1,6 +1,6 @@
 """A map as a DICOM segmentation. Alone among the outputs, it keeps the tags that tie it to its study."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -35,7 +35,7 @@ REFERENCE_TAGS = (
 GEOMETRY_TAGS = {
     "PlanePositionSequence": ("ImagePositionPatient",),
     "PlaneOrientationSequence": ("ImageOrientationPatient",),
-    "PixelMeasuresSequence": ("PixelSpacing", "SliceThickness"),
+    "PixelMeasuresSequence": ("PixelSpacing",),
 }
 PRIVATE_SCHEME = "99LUNGILD"
 PATTERN_CODES = {
@@ -63,7 +63,8 @@ def write_seg(
     order = int(scan.grid.turn[0, 1])
     frames = scan.dicom_frames[::order]
     files = list(dict.fromkeys(scan.dicom_files[::order]))
-    sources = [_allowed_tags(file, frames if len(files) == 1 else [0]) for file in files]
+    thickness_mm = round(scan.grid.thickness_mm or float(np.nan_to_num(scan.grid.slabs_mm.min(), nan=1)), 4)
+    sources = [_allowed_tags(file, frames if len(files) == 1 else [0], thickness_mm) for file in files]
 
     # highdicom needs a frame of reference. Where the scan has none, a stand-in is given and then taken out.
     stated = {source.get("FrameOfReferenceUID") for source in sources} - {None}
@@ -121,18 +122,22 @@ def _segment(number: int, name: str, colour: str, release: str) -> highdicom.seg
     )
 
 
-def _allowed_tags(file: File, frames: Sequence[int]) -> Dataset:
+def _allowed_tags(file: File, frames: Sequence[int], thickness_mm: float) -> Dataset:
     """A source image's header, rebuilt from the listed tags, so that highdicom finds nothing else to copy."""
     header = dicom.read_dataset(file, pixels=False)
     source = _dataset({keyword: header.get(keyword) for keyword in REFERENCE_TAGS})
     source.file_meta = FileMetaDataset()
     source.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    source.update({keyword: header.get(keyword) or "" for keyword in STUDY_TAGS})
+    for keyword in STUDY_TAGS:
+        setattr(source, keyword, header.get(keyword) or "")
     source.PatientName = source.PatientBirthDate = ""  # required, but they may be empty
     source.Modality = "CT"
 
     def geometry(frame: int, group: str) -> Dataset:
-        return _dataset({keyword: dicom.frame_value(header, frame, group, keyword) for keyword in GEOMETRY_TAGS[group]})
+        values = {keyword: dicom.frame_value(header, frame, group, keyword) for keyword in GEOMETRY_TAGS[group]}
+        if group == "PixelMeasuresSequence":
+            values["SliceThickness"] = thickness_mm  # which a scan may leave out, but a SEG may not
+        return _dataset(values)
 
     if "PerFrameFunctionalGroupsSequence" in header:
         shared = {
@@ -149,7 +154,7 @@ def _allowed_tags(file: File, frames: Sequence[int]) -> Dataset:
     return source
 
 
-def _dataset(values: dict[str, object]) -> Dataset:
+def _dataset(values: Mapping[str, object]) -> Dataset:
     dataset = Dataset()
     for keyword, value in values.items():
         if value:

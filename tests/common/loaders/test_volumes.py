@@ -55,6 +55,12 @@ def test_nifti_cut_anywhere_is_refused_by_name(tmp_path, name):
             read_scan(tmp_path / name)
 
 
+def test_a_collapsed_axis_is_no_geometry(tmp_path):
+    nibabel.Nifti1Image(HU.T, np.diag([0.7, 0.7, 1e30, 1])).to_filename(tmp_path / "a.nii")
+    with pytest.raises(InputError, match="spacing"):
+        read_scan(tmp_path / "a.nii")
+
+
 def test_a_colour_volume_is_refused(tmp_path):
     colours = np.zeros((4, 4, 4), [(name, "u1") for name in "RGB"])
     nibabel.Nifti1Image(colours, AFFINE).to_filename(tmp_path / "a.nii")

@@ -66,8 +66,8 @@ def test_names_codes_and_colours(tmp_path, labels):
     assert colour.to_rgb() == (0, 128, 255)
 
 
-def test_no_frame_of_reference_is_invented(tmp_path, labels):
-    scan = read_scan(ct_series(tmp_path / "ct", (0, 2, 4), FrameOfReferenceUID=None))
+def test_a_bare_header_serves_and_no_frame_of_reference_is_invented(tmp_path, labels):
+    scan = read_scan(ct_series(tmp_path / "ct", (0, 2, 4), FrameOfReferenceUID=None, SliceThickness=None))
     write_seg(tmp_path / "seg.dcm", labels, scan, ["a", "b"])
     assert "FrameOfReferenceUID" not in {element.keyword for element in pydicom.dcmread(tmp_path / "seg.dcm").iterall()}
     assert np.array_equal(read_back(tmp_path / "seg.dcm", scan), labels)
