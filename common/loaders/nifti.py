@@ -19,7 +19,7 @@ from common.loaders.limits import require_volume_within
 RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
 _MM_PER_UNIT_CODE = {1: 1000, 3: 0.001}  # metres and microns; other codes mean millimetres
 _SCANNER_CODE = 1
-_FLATTEST_VOXEL = 1e5  # its longest side over its shortest; a header beyond that places nothing
+_ABSURD = 1e7  # as a coordinate, or as a voxel's longest side over its shortest
 _HALF = re.compile(r"(?i)(.*)\.(hdr|img)(\.gz)?")
 
 
@@ -35,7 +35,7 @@ def other_half(path: Path) -> Path | None:
 
 def read(path: Path) -> Volume:
     with _opened(path) as image:
-        columns, rows, slices, *more = [*image.shape, 1, 1]
+        columns, rows, slices, *more = list(image.shape) + [1] * 2
         require_volume_within(path, slices * int(np.prod(more)), rows, columns)
         if image.get_data_dtype().kind not in "iuf":
             raise InputError(f"{path} holds colours or complex numbers. Save it with one plain number per voxel.")
@@ -105,7 +105,7 @@ def _affines(header: Any, shape: tuple[int, ...]) -> list[np.ndarray]:
     mm_per_unit = _MM_PER_UNIT_CODE.get(int(header["xyzt_units"]) % 8, 1)
     affines = []
     for form in (sform, qform):
-        if form is not None and np.isfinite(form).all() and np.linalg.cond(form[:3, :3]) < _FLATTEST_VOXEL:
+        if form is not None and np.abs(form).max() < _ABSURD and np.linalg.cond(form[:3, :3]) < _ABSURD:
             affine = RAS_TO_LPS @ form[:, XYZ_TO_ARRAY]
             affine[:3] *= mm_per_unit
             affines.append(affine)
