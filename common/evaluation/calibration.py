@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
 from common.evaluation import intervals
-from common.evaluation.metrics import log_loss
+from common.evaluation.metrics import log_loss, stated
 
 
 def temperature(truth: np.ndarray, probabilities: np.ndarray) -> float:
@@ -41,12 +41,10 @@ def reached(positive: np.ndarray, called: np.ndarray, patient: np.ndarray) -> di
     """`sensitivity`, `specificity` and their `intervals` at a threshold that other cases set. One value per sample."""
     positive, called = np.asarray(positive, bool), np.asarray(called, bool)
     index = pd.factorize(np.asarray(patient))[0]
-    figures: dict[str, Any] = {"intervals": {}}
+    rates = {}
     for name, side in (("sensitivity", positive), ("specificity", ~positive)):
-        rate = intervals.proportion(np.bincount(index, side & (called == positive)), np.bincount(index, side))
-        figures[name] = float(rate.value)
-        figures["intervals"][name] = [float(rate.low), float(rate.high)]
-    return figures
+        rates[name] = intervals.proportion(np.bincount(index, side & (called == positive)), np.bincount(index, side))
+    return stated(rates)
 
 
 def operating_point(
@@ -64,6 +62,11 @@ def operating_point(
         thresholds[fold == name] = threshold(scores[positive & (fold != name)], sensitivity)
     judged = np.isfinite(thresholds)
     figures = reached(positive[judged], (scores >= thresholds)[judged], patient[judged])
-    positives = len(set(patient[positive]))
     pooled = threshold(scores[positive], sensitivity)
+    if pooled is not None:
+        # The folds' thresholds differ from the one that is handed out, so the intervals must hold its rates too.
+        for name, (low, high) in reached(positive, scores >= pooled, patient)["intervals"].items():
+            limits = figures["intervals"][name]
+            figures["intervals"][name] = [float(np.minimum(limits[0], low)), float(np.maximum(limits[1], high))]
+    positives = len(set(patient[positive]))
     return figures | {"threshold": pooled, "positives": positives, "too_few": too_few(positives, sensitivity)}

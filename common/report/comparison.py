@@ -1,14 +1,27 @@
 """What `compare` prints."""
 
+import pandas as pd
+
 from common import console
+from common.evaluation.intervals import FEWEST_PATIENTS
+from common.report.prose import p_value
 from common.runs import Run
-from common.significance import compare
+from common.significance import FEWEST_FOR_PAPERS_TESTS, compare
 
 
 def show_comparison(first: Run, second: Run) -> None:
-    table = compare(first, second)
-    tests = [name for name in table if name.startswith("p_")]
-    table[tests] = table[tests].map(lambda p: f"{p:.2g}" if p == p else None)
-    console.show(table)
-    print("The bootstrap resamples patients. The other two take cases as independent, and are too small where a")
-    print("patient has several." + " These runs are synthetic." * (first.info["synthetic"] or second.info["synthetic"]))
+    show_tests(compare(first, second))
+    if first.info["synthetic"] or second.info["synthetic"]:
+        print("These runs are synthetic.")
+
+
+def show_tests(table: pd.DataFrame) -> None:
+    tests = [name for name in table if name == "p" or name.startswith("p_")]
+    console.show(table.assign(**{name: table[name].map(p_value) for name in tests}))
+    print("Report p, from a jackknife over patients. The other columns are the papers' tests.")
+    if table[tests].isna().any(axis=None):
+        print(
+            f"A dash is a test that would not hold. p needs {FEWEST_PATIENTS} patients with the class and as many "
+            f"without. The papers' tests\nneed the worth of {FEWEST_FOR_PAPERS_TESTS} equally large patients on each "
+            "side, and the last two also need one case per patient."
+        )
