@@ -229,7 +229,9 @@ def main() -> None:
     for (kind, measure), rows in table.groupby(["data", "measure"], sort=False):
         cells = dict.fromkeys(SIZES, "–")
         for (_, patients, _), (covered, width, _) in rows.iterrows():
-            cells[patients] = f"{100 * (1 - covered):.1f}" if "Test" in measure else f"{100 * covered:.1f} ({width:.1f})"
+            cells[patients] = (
+                f"{100 * (1 - covered):.1f}" if "Test" in measure else f"{100 * covered:.1f} ({width:.1f})"
+            )
         print(f"| {kind} | {measure} | " + " | ".join(cells.values()) + " |")
 
 

@@ -15,7 +15,7 @@ NAME = "patient jackknife"  # `interval_method` in metrics.json
 FEWEST_PATIENTS = 3
 # A few patients often happen to be alike. So the variance is pooled with one degree of freedom at this standard
 # deviation between patients, in logits. It was set by simulation, and fades as patients are added.
-PRIOR_SPREAD = 1.75
+PRIOR_SPREAD = 2.0
 NEGLIGIBLE = 1e-12
 
 

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -10,11 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from common.evaluation import metrics
+from common.evaluation.intervals import ratio
+from common.evaluation.roc import FALSE_RATES
 from common.report.style import colour
 
-BAND_RESAMPLES = 200
-FALSE_RATES = np.linspace(0, 1, 201)
 STYLE: dict = {
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
@@ -24,8 +24,6 @@ STYLE: dict = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
-# A finding to draw a curve for: which samples are positive, their scores, and their patients.
-Finding = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def _canvas(box: tuple[float, float, float, float] = (0.15, 0.13, 0.81, 0.82)) -> Axes:
@@ -51,7 +49,7 @@ def _short(name: str, most: int = 30) -> str:
 def confusion(matrix: np.ndarray, classes: Sequence[str], synthetic: bool) -> str:
     margin = min(0.44, 0.1 + 0.0145 * max(len(_short(name, 25)) for name in classes))
     axes = _canvas((margin, margin * 0.8, 0.98 - margin, 0.95 - margin * 0.8))
-    shares = np.nan_to_num(metrics.ratio(matrix, matrix.sum(axis=1, keepdims=True)))
+    shares = np.nan_to_num(ratio(matrix, matrix.sum(axis=1, keepdims=True)))
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
     size = min(9, 45 / len(classes))
     for (row, column), count in np.ndenumerate(matrix):
@@ -66,29 +64,14 @@ def confusion(matrix: np.ndarray, classes: Sequence[str], synthetic: bool) -> st
     return _svg(axes, synthetic)
 
 
-def roc_band(finding: Finding) -> np.ndarray:
-    """Sensitivity at `FALSE_RATES`: row 0 for the data, and a row for each resample of patients."""
-    positive, score, patient = finding
-    order = np.argsort(-score)
-    ends = np.r_[np.flatnonzero(np.diff(score[order])), len(order) - 1]  # tied scores move together
-    curves = []
-    for weights in metrics.patient_weights(patient.max() + 1, BAND_RESAMPLES):
-        own = weights[patient[order]]
-        hits, false = (np.r_[0, (own * side).cumsum()[ends]] for side in (positive[order], ~positive[order]))
-        defined = hits[-1] and false[-1]
-        curves.append(np.interp(FALSE_RATES, false / false[-1], hits / hits[-1]) if defined else FALSE_RATES * np.nan)
-    return np.array(curves)
-
-
 @mpl.rc_context(STYLE)
 def roc(bands: Mapping[str, tuple[np.ndarray, float]], synthetic: bool) -> str:
-    """Each name's `roc_band` and AUC."""
+    """Each name's `roc.band` and AUC."""
     axes = _canvas()
     axes.plot([0, 1], [0, 1], ":", color="#999999", linewidth=1)
     lines = []
-    for index, (band, _) in enumerate(bands.values()):
-        lines += axes.plot(np.r_[0, FALSE_RATES], np.r_[0, band[0]], color=colour(index), linewidth=1.4)
-        low, high = np.nanpercentile(band, [2.5, 97.5], axis=0)
+    for index, ((sensitivity, low, high), _) in enumerate(bands.values()):
+        lines += axes.plot(np.r_[0, FALSE_RATES], np.r_[0, sensitivity], color=colour(index), linewidth=1.4)
         axes.fill_between(FALSE_RATES, low, high, color=colour(index), alpha=0.15, linewidth=0)
     axes.set(xlabel="1 − specificity", ylabel="Sensitivity", xlim=(-0.01, 1), ylim=(0, 1.01))
     names = [f"{_short(name)} ({auc:.3f})" for name, (_, auc) in bands.items()]
@@ -104,7 +87,8 @@ def curves(histories: Mapping[str, pd.DataFrame], columns: Sequence[str], label:
     for index, history in enumerate(histories.values()):
         for column, dashes in zip(columns, ("-", "--"), strict=False):
             drawn = axes.plot(history["epoch"], history[column], dashes, color=colour(index), linewidth=1.3)
-            lines += drawn * (column == columns[0])
+            if column == columns[0]:
+                lines += drawn
         kept = history[history["best"] == 1]
         axes.plot(kept["epoch"], kept[columns[0]], "o", color=colour(index))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -123,4 +107,23 @@ def calibration(bins: pd.DataFrame, synthetic: bool) -> str:
         bins["confidence"], bins["accuracy"], 8 + 250 * bins["count"] / bins["count"].sum(), colour(0), clip_on=False
     )
     axes.set(xlabel="Probability of the predicted class", ylabel="Share correct", xlim=(0, 1.02), ylim=(0, 1.02))
+    return _svg(axes, synthetic)
+
+
+@mpl.rc_context(STYLE)
+def bland_altman(errors: Mapping[str, Any], name: str, synthetic: bool) -> str:
+    """From one class of `agreement.summarise`. What that withholds is not drawn."""
+    axes = _canvas((0.17, 0.13, 0.79, 0.79))
+    true, predicted = np.array([[percent["true"], percent["predicted"]] for percent in errors["patients"].values()]).T
+    limits, interval = (np.array(errors[key], float) for key in ("limits_of_agreement", "bias_interval"))
+    axes.axhline(0, linestyle=":", color="#999999", linewidth=1)
+    axes.axhline(errors["bias"], color=colour(3), linewidth=1.3)
+    if np.isfinite(interval).all():
+        axes.axhspan(*interval, color=colour(3), alpha=0.15, linewidth=0)
+    for limit in limits[np.isfinite(limits)]:
+        axes.axhline(limit, linestyle="--", color=colour(3), linewidth=1)
+    axes.scatter((true + predicted) / 2, predicted - true, 16, colour(0), alpha=0.8, linewidths=0, zorder=3)
+    axes.margins(y=0.1)
+    axes.set(xlabel="Mean of labelled and predicted, %", ylabel="Predicted − labelled, percentage points")
+    axes.set_title(_short(name), loc="left", size=10)
     return _svg(axes, synthetic)

@@ -25,7 +25,8 @@ def bgr(hex_colour: str) -> tuple[int, ...]:
 
 
 def encoded(image: np.ndarray, suffix: str = ".png") -> bytes:
-    return cv2.imencode(suffix, image, [cv2.IMWRITE_JPEG_QUALITY, 85] if suffix == ".jpg" else [])[1].tobytes()
+    options = [cv2.IMWRITE_JPEG_QUALITY, 85] if suffix == ".jpg" else []
+    return cv2.imencode(suffix, image, options)[1].tobytes()
 
 
 def data_url(kind: str, content: bytes | str) -> str:

@@ -9,11 +9,15 @@ import pandas as pd
 
 from common import console, recipes, runs, significance
 from common.errors import InputError, unknown
+from common.evaluation import intervals
 from common.files import read_json, write_csv, write_json
 from common.recipes import R
 from common.runs import Run
 from common.training import cross_validation
 from common.training.task import Task
+
+SPLIT_SETTINGS = ("task", "coarse_labels", "split", "fold_by", "validation_share")
+SHARED_BY_ALL_ROWS = (*SPLIT_SETTINGS, "precision")
 
 
 @dataclass(frozen=True)
@@ -43,20 +47,20 @@ class Study:
         for name, row in self.rows.items():
             if rows and name not in rows:
                 continue
-            own = {key.rpartition(".")[2]: value for key, value in settings.items() if key.rpartition(".")[0] == name}
+            of_row = {key.rpartition(".")[2]: settings[key] for key in settings if key.rpartition(".")[0] == name}
+            for key in of_row:
+                if key in SPLIT_SETTINGS:
+                    raise InputError(f"{name}.{key} would test one row on other splits. Set {key} for all rows.")
             start = shared
             if row.recipe:  # it keeps its own schedule, but must meet the same task and splits
                 kept = {key: getattr(shared, key) for key in SHARED_BY_ALL_ROWS if hasattr(shared, key)}
                 start = recipes.choose(known, row.recipe, kept)
-            recipe = recipes.changed(start, row.changes | own)
+            recipe = recipes.changed(start, row.changes | of_row)
             if row.needs_weights and not recipe.weights:
                 console.say(f"Row {name} is not run: give its weights with --set {name}.weights=FILE.safetensors")
             else:
                 chosen[name] = recipe
         return chosen
-
-
-SHARED_BY_ALL_ROWS = ("task", "coarse_labels", "split", "fold_by", "validation_share", "precision")
 
 
 @dataclass(frozen=True)
@@ -74,38 +78,60 @@ def run(
     record = out / "study.json"
     if record.exists() and read_json(record)["name"] != name:
         raise InputError(f"{out} holds the study {read_json(record)['name']}. Choose another --out.")
-    waiting = [own for row, own in tasks.items() if options["overwrite"] or not runs.is_finished(out / row)]
+    waiting = [task for row, task in tasks.items() if options["overwrite"] or not runs.is_finished(out / row)]
     if waiting:
-        seconds = sum(cross_validation.estimate(own, options["folds"], options["seed"]) for own in waiting)
-        open_ended = any(own.recipe.patience < own.recipe.epochs for own in waiting)
+        seconds = sum(cross_validation.estimate(task, options["folds"], options["seed"]) for task in waiting)
+        open_ended = any(task.recipe.patience < task.recipe.epochs for task in waiting)
         console.say(
             f"Study {name}: {len(waiting)} rows to run, estimated time {console.duration(seconds)}"
-            f"{' or more' * open_ended} on one worker"
+            f"{' or more' if open_ended else ''} on one worker"
         )
     first, *_ = cross_validation.fit({out / row: own for row, own in tasks.items()}, **options)
 
     finished = {row: Run.open(out / row) for row in study.rows if runs.is_finished(out / row)}
-    alike = ("data", "seed", "folds", "command")
-    finished = {row: own for row, own in finished.items() if all(own.info[k] == first.info[k] for k in alike)}
-    rows = [_row(study, row, finished) for row in study.rows]
-    table = pd.DataFrame(rows)
-    table = table[sorted(table, key=lambda column: column.startswith("paper_"))]
-    write_csv(out / "study.csv", table)
+    result = tabulate(study, finished, first.folder.name)
+    write_csv(out / "study.csv", result.table)
     summary = {"application": application, "name": name, "title": study.title, "reference": study.reference}
-    write_json(record, summary | {"synthetic": first.info["synthetic"], "rows": table.to_dict("records")})
-    return StudyResult(finished, table)
+    summary |= {"synthetic": first.info["synthetic"], "test": intervals.NAME}
+    write_json(record, summary | {"rows": result.table.to_dict("records")})
+    return result
 
 
-def _row(study: Study, name: str, finished: Mapping[str, Run]) -> dict[str, Any]:
-    published = {f"paper_{key}": value for key, value in study.rows[name].published.items()}
-    if name not in finished:
-        return {"row": name, "status": "not run"} | published
-    own, reference = finished[name], finished.get(study.reference)
-    row = {"row": name, "status": "synthetic" if own.info["synthetic"] else "run"}
-    row |= {key: own.metrics[key] for key in ("f_avg", "accuracy", "auc")}
-    if reference and own is not reference and significance.comparable(own, reference):
-        row["p_auc"] = significance.compare(own, reference)["p_bootstrap"].iloc[-1]
-    if len(history := own.history):
-        row["best_epoch"] = history["epoch"][history["best"] == 1].mean()
-        row["epoch_seconds"] = history["seconds"].median()
-    return row | (study.extra_columns(own) if study.extra_columns else {}) | published
+def tabulate(study: Study, finished: Mapping[str, Run], latest: str) -> StudyResult:
+    """The table of those finished rows that have the data and splits of the row `latest`."""
+    alike = {name: row for name, row in finished.items() if _are_alike(study, finished, name, latest)}
+    rows = []
+    for name, row in study.rows.items():
+        if name in alike:
+            figures = _figures(study, alike[name], alike.get(study.reference))
+        else:
+            figures = {"status": "other data or splits" if name in finished else "not run"}
+        rows.append({"row": name} | figures | {f"paper_{key}": value for key, value in row.published.items()})
+    table = pd.DataFrame(rows)
+    return StudyResult(alike, table[sorted(table, key=lambda column: column.startswith("paper_"))])
+
+
+def _are_alike(study: Study, finished: Mapping[str, Run], name: str, other: str) -> bool:
+    first, second = finished[name], finished[other]
+    if any(first.info[key] != second.info[key] for key in ("data", "seed", "folds", "command")):
+        return False
+    # A study may be about a way of splitting. Its rows then differ in that setting, and in no other.
+    varied = {key for row in (name, other) for key in study.rows[row].changes if key in SPLIT_SETTINGS}
+    if any(first.info["recipe"].get(key) != second.info["recipe"].get(key) for key in set(SPLIT_SETTINGS) - varied):
+        return False
+    return bool(varied) or _held_out(first) == _held_out(second)
+
+
+def _held_out(run: Run) -> list[tuple[list[str], list[str]]]:
+    return [(split["validation"], split["test"]) for split in run.info["splits"]]
+
+
+def _figures(study: Study, run: Run, reference: Run | None) -> dict[str, Any]:
+    figures: dict[str, Any] = {"status": "synthetic" if run.info["synthetic"] else "run"}
+    figures |= {key: run.metrics[key] for key in ("f_avg", "accuracy", "auc")}
+    if reference and run is not reference and significance.comparable(run, reference):
+        figures["p_auc"] = significance.p_of_auc(run, reference)
+    if len(history := run.history):
+        figures["best_epoch"] = history["epoch"][history["best"] == 1].mean()
+        figures["epoch_seconds"] = history["seconds"].median()
+    return figures | (study.extra_columns(run) if study.extra_columns else {})

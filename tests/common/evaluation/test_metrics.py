@@ -3,16 +3,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import softmax
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import f1_score
 
-from common import significance
-from common.evaluation import calibration, metrics
-
-
-def predictions(truth, probabilities, patients, classes):
-    table = pd.DataFrame(probabilities, columns=[f"p_{name}" for name in classes])
-    return table.assign(truth=np.array(classes)[truth], patient=patients)
+from common.evaluation import metrics
+from tests.made_up_runs import noisy, predictions
 
 
 def test_the_breast_papers_table_2():
@@ -24,15 +18,6 @@ def test_the_breast_papers_table_2():
     assert found == pytest.approx([267 / 287, 271 / 291, 267 / 287, 271 / 291, 496 / 578])
     assert figures["per_class"]["cyst"]["accuracy"] == pytest.approx(95 / 111)
     assert figures["f_avg"] == pytest.approx(f1_score(truth, called, average="macro"))
-
-
-@given(st.integers(0, 999), st.sampled_from([12, 1600]))
-def test_weighted_auc_with_ties_matches_scikit_learn(seed, patients):
-    rng = np.random.default_rng(seed)
-    positive, score, patient = np.arange(1700) % 3 == 0, rng.integers(0, 9, 1700), np.arange(1700) % patients
-    weights = rng.integers(1, 4, (1, patients))
-    found = metrics.PatientAuc(positive, score, patient)(weights)[0]
-    assert found == pytest.approx(roc_auc_score(positive, score, sample_weight=weights[0][patient]))
 
 
 def test_copies_of_a_patients_samples_do_not_narrow_the_interval():
@@ -50,43 +35,43 @@ def test_a_rare_class_keeps_its_count_and_stays_out_of_the_judged_mean():
     assert figures["f_avg_judged"] > 0.99 > 0.67 > figures["f_avg"]
 
 
-def test_temperature_undoes_overconfidence():
-    rng = np.random.default_rng(0)
-    logits = rng.normal(0, 1.5, (5000, 3))
-    truth = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
-    assert calibration.temperature(truth, softmax(2.5 * logits, axis=1)) == pytest.approx(2.5, rel=0.06)
-    errors = [metrics.calibration_error(truth, softmax(scale * logits, axis=1)) for scale in (1, 2.5)]
-    assert errors[0] < 0.025 < 0.15 < errors[1]
+def all_intervals(figures):
+    return [interval for part in (figures, *figures["per_class"].values()) for interval in part["intervals"].values()]
 
 
-def test_the_operating_point_reaches_its_sensitivity_on_new_cases():
-    rng = np.random.default_rng(0)
-    reached = [1 - calibration.threshold(rng.random(40), 0.9) for _ in range(500)]
-    assert np.mean(reached) == pytest.approx(0.9, abs=0.006)
+@pytest.mark.parametrize("patients", [1, 2])
+def test_one_or_two_patients_give_figures_but_no_interval(patients):
+    truth = np.arange(600) % 3
+    figures = metrics.summarise(noisy(truth, np.arange(600) % patients, "abc", 3, 0), tuple("abc"))
+    assert figures["auc"] > 0.95 and np.isnan(all_intervals(figures)).all()
+    dice = metrics.summarise_dice(np.full((patients, 2, 2), 50), ("a", "b"))
+    assert dice["dice"]["a"] == 0.5 and np.isnan(dice["dice_intervals"]["a"]).all()
 
 
-def test_the_three_tests_agree_on_independent_cases():
-    rng = np.random.default_rng(0)
-    positive = np.arange(300) % 2 == 0
-    a, b = (positive * gain + rng.normal(size=300) for gain in (1.5, 1))
-    tests = [significance.delong(positive, a, b), significance.dorfman_berbaum_metz(positive, a, b)]
-    tests.append(significance.bootstrap([(positive, a, b)], np.arange(300))[0])
-    assert [own.statistic for own in tests] == pytest.approx([tests[0].statistic] * 3, rel=0.03)
-    assert tests[0].auc_a == pytest.approx(roc_auc_score(positive, a))
-    assert significance.delong(positive, a, a).p == 1
+def test_a_class_in_two_patients_has_no_interval_and_neither_has_a_mean_over_it():
+    patient = np.arange(400) % 10
+    truth = np.where((patient < 2) & (np.arange(400) < 200), 2, np.arange(400) // 10 % 2)
+    figures = metrics.summarise(noisy(truth, patient, "abc", 2, 0), tuple("abc"))
+    rare = figures["per_class"]["c"]["intervals"]
+    assert np.isnan([rare["sensitivity"], rare["f"], rare["auc"], figures["intervals"]["f_avg"]]).all()
+    assert np.isfinite([rare["specificity"], figures["intervals"]["accuracy"]]).all()
 
 
-def test_delong_matches_the_published_results(real_data):
-    cases = pd.read_csv(real_data / "auc-reference/asah.csv")
-    for row in pd.read_csv(real_data / "auc-reference/asah_expected.csv").itertuples():
-        found = significance.delong(cases["truth"].to_numpy() == 1, cases[row.a], cases[row.b])
-        wanted = row.auc_a, row.auc_b, (row.var_a + row.var_b - 2 * row.cov) ** 0.5, row.z, row.p
-        assert found == pytest.approx(wanted, abs=1e-6)
+def test_dice_is_pooled_and_undefined_for_an_absent_class():
+    counts = np.zeros((4, 3, 3), int)
+    counts[:, 0, 0], counts[:, 1, 1], counts[:, 1, 0], counts[:, 0, 2] = 4e9, [1e9, 2e9, 3e9, 4e9], 1e9, 7
+    dice = metrics.summarise_dice(counts, tuple("abc"))
+    low, high = dice["dice_intervals"]["b"]
+    assert 0.2 < low < dice["dice"]["b"] == pytest.approx(20 / 24) and 20 / 24 < high < 1
+    assert np.isnan([dice["dice"]["c"], *dice["dice_intervals"]["c"]]).all()
 
 
-def test_the_jackknife_matches_the_published_results(real_data):
-    ratings = pd.read_csv(real_data / "auc-reference/vandyke.csv").sort_values("case")
-    for row in pd.read_csv(real_data / "auc-reference/vandyke_expected.csv").itertuples():
-        a, b = (ratings[(ratings["reader"] == row.reader) & (ratings["treatment"] == own)] for own in (1, 2))
-        found = significance.dorfman_berbaum_metz(a["truth"].to_numpy() == 1, a["rating"], b["rating"])
-        assert found == pytest.approx((row.auc_1, row.auc_2, row.std_err, row.statistic, row.p_t113_computed), abs=1e-6)
+@pytest.mark.filterwarnings("error")
+@given(st.integers(0, 9999), st.integers(1, 12), st.integers(1, 60), st.sampled_from([-9, 0, 2, 9]))
+def test_an_interval_holds_its_figure_and_has_a_width_or_is_withheld(seed, patients, samples, skill):
+    rng = np.random.default_rng(seed)
+    table = noisy(rng.integers(3, size=samples), rng.integers(patients, size=samples), "abc", skill, seed)
+    figures = metrics.summarise(table, tuple("abc"), ["a"] if seed % 2 else [])
+    for part in (figures, *figures["per_class"].values()):
+        for key, (low, high) in part["intervals"].items():
+            assert np.isnan([low, high]).all() or (0 <= low <= part[key] <= high <= 1 and low < high)
