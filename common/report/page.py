@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from common import console, outputs
+from common import console, outputs, recipes
 from common.arguments import Location, as_path, as_paths
 from common.errors import InputError, reading
 from common.files import read_json, write_text
-from common.report import figures, prose, style, tables
+from common.report import figures, style, tables
 from common.report.section import Section, shown_figure, shown_table
 from common.runs import find_runs
 
@@ -53,10 +53,7 @@ def write_report(runs: Location | Iterable[Location], out: Location, *, overwrit
         summary=shown_table(tables.summary([(section.name, section.run) for section in sections.values()]), "summary"),
         synthetic=any(run.info["synthetic"] for run in found.values()),
         classifies=any("per_class" in run.metrics for run in found.values()),
-        published=[
-            (prose.PAPERS[name], tables.PUBLISHED[name])
-            for name in sorted({r.info["application"] for r in found.values()})
-        ],
+        papers=list(dict.fromkeys(run.paper for run in found.values() if run.paper)),
         studies=[_study(record, sections) for record in records],
         sections=[section.content() for section in console.track(sections.values(), "Drawing", len(sections))],
     )
@@ -90,7 +87,7 @@ def _study(record: Path, sections: dict[Path, Section]) -> dict[str, Any]:
         "table": shown_table(tables.study(table), study["name"]),
         "tested": "test" in study,
         "figures": _study_figures(rows, study["synthetic"]) if 0 < len(rows) <= len(style.COLOURS) else [],
-        "paper": prose.PAPERS[study["application"]],
+        "paper": recipes.recipe_class(study["application"]).SOURCE,
     }
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from common.evaluation import metrics, roc
 from common.files import read_arrays, to_csv
 from common.report import figures, prose, style, subgroups, tables
+from common.report.methods import methods
 from common.runs import Run
 
 WORST_PATIENTS = 8
@@ -68,7 +69,7 @@ class Section:
             "name": self.name,
             "synthetic": self.synthetic,
             "cautions": prose.cautions(run),
-            "methods": prose.methods(run),
+            "methods": methods(run),
             "headline": self._table(headline, "measures"),
             "classification": self._classification() if classifies else None,
             "agreement": self._agreement() if run.metrics.get("agreement") else None,

@@ -6,13 +6,9 @@ import numpy as np
 import pandas as pd
 
 from common.evaluation import metrics
+from common.report.methods import design
 from common.report.prose import MEASURES, p_value, points, points_range, stated
 from common.runs import Run
-
-PUBLISHED = {
-    "lungild": "F_avg 0.855 and accuracy 0.856, on 7 patterns, with patients shared between training and test",
-    "breastus": "accuracy 0.858, sensitivity 0.930, specificity 0.931 and AUC 0.976, on 578 images",
-}
 
 
 def _figures(figures: dict, keys: Sequence[str]) -> dict[str, str]:
@@ -23,12 +19,9 @@ def summary(runs: Sequence[tuple[str, Run]]) -> pd.DataFrame:
     rows = []
     for name, run in runs:
         info = run.info
-        design = {"cv": f"{info['folds']} folds", "train": "hold-out", "evaluate": "other data"}[info["command"]]
-        if info["recipe"].get("split") == "patch":
-            design += ", patients shared"
         data_name = f"{info['data']['name']}, synthetic" if info["synthetic"] else info["data"]["name"]
-        row = {"Run": name, "Data": data_name, "Test": design}
-        row |= {"Recipe": info["recipe"]["name"], "Patients": run.metrics.get("patients")}
+        row = {"Run": name, "Data": data_name, "Test": design(run)}
+        row |= {"Recipe": info["recipe"]["name"], "Patients": _patients_tested(run)}
         if "per_class" in run.metrics:
             row |= _figures(run.metrics, ("f_avg", "accuracy", "auc"))
         else:
@@ -36,6 +29,10 @@ def summary(runs: Sequence[tuple[str, Run]]) -> pd.DataFrame:
             row |= {f"Dice, {label}": stated(dice[label], run.metrics["dice_intervals"][label]) for label in dice}
         rows.append(row)
     return pd.DataFrame(rows, dtype=object)
+
+
+def _patients_tested(run: Run) -> int:
+    return run.metrics.get("patients") or run.predictions["patient"].nunique()
 
 
 def study(rows: pd.DataFrame) -> pd.DataFrame:

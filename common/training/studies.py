@@ -10,14 +10,11 @@ import pandas as pd
 from common import console, recipes, runs, significance
 from common.errors import InputError, unknown
 from common.evaluation import intervals
-from common.files import read_json, write_csv, write_json
+from common.files import write_csv, write_json
 from common.recipes import R
 from common.runs import Run
 from common.training import cross_validation
 from common.training.task import Task
-
-SPLIT_SETTINGS = ("task", "coarse_labels", "split", "fold_by", "validation_share")
-SHARED_BY_ALL_ROWS = (*SPLIT_SETTINGS, "precision")
 
 
 @dataclass(frozen=True)
@@ -49,11 +46,11 @@ class Study:
                 continue
             of_row = {key.rpartition(".")[2]: settings[key] for key in settings if key.rpartition(".")[0] == name}
             for key in of_row:
-                if key in SPLIT_SETTINGS:
+                if key in shared.SPLIT_SETTINGS:
                     raise InputError(f"{name}.{key} would test one row on other splits. Set {key} for all rows.")
             start = shared
             if row.recipe:  # it keeps its own schedule, but must meet the same task and splits
-                kept = {key: getattr(shared, key) for key in SHARED_BY_ALL_ROWS if hasattr(shared, key)}
+                kept = {key: getattr(shared, key) for key in (*shared.SPLIT_SETTINGS, "precision")}
                 start = recipes.choose(known, row.recipe, kept)
             recipe = recipes.changed(start, row.changes | of_row)
             if row.needs_weights and not recipe.weights:
@@ -75,9 +72,6 @@ def run(
     """Run the rows, and table them with any that `out` already holds from the same data and splits."""
     if not tasks:
         raise InputError("none of the chosen rows can be run.")
-    record = out / "study.json"
-    if record.exists() and read_json(record)["name"] != name:
-        raise InputError(f"{out} holds the study {read_json(record)['name']}. Choose another --out.")
     waiting = [task for row, task in tasks.items() if options["overwrite"] or not runs.is_finished(out / row)]
     if waiting:
         seconds = sum(cross_validation.estimate(task, options["folds"], options["seed"]) for task in waiting)
@@ -86,14 +80,14 @@ def run(
             f"Study {name}: {len(waiting)} rows to run, estimated time {console.duration(seconds)}"
             f"{' or more' if open_ended else ''} on one worker"
         )
-    first, *_ = cross_validation.fit({out / row: own for row, own in tasks.items()}, **options)
+    first, *_ = cross_validation.fit({out / row: task for row, task in tasks.items()}, **options)
 
     finished = {row: Run.open(out / row) for row in study.rows if runs.is_finished(out / row)}
     result = tabulate(study, finished, first.folder.name)
     write_csv(out / "study.csv", result.table)
     summary = {"application": application, "name": name, "title": study.title, "reference": study.reference}
     summary |= {"synthetic": first.info["synthetic"], "test": intervals.NAME}
-    write_json(record, summary | {"rows": result.table.to_dict("records")})
+    write_json(out / "study.json", summary | {"rows": result.table.to_dict("records")})
     return result
 
 
@@ -116,8 +110,9 @@ def _are_alike(study: Study, finished: Mapping[str, Run], name: str, other: str)
     if any(first.info[key] != second.info[key] for key in ("data", "seed", "folds", "command")):
         return False
     # A study may be about a way of splitting. Its rows then differ in that setting, and in no other.
-    varied = {key for row in (name, other) for key in study.rows[row].changes if key in SPLIT_SETTINGS}
-    if any(first.info["recipe"].get(key) != second.info["recipe"].get(key) for key in set(SPLIT_SETTINGS) - varied):
+    settings = set(first.recipe.SPLIT_SETTINGS)
+    varied = settings & {*study.rows[name].changes, *study.rows[other].changes}
+    if any(getattr(first.recipe, key) != getattr(second.recipe, key) for key in settings - varied):
         return False
     return bool(varied) or _held_out(first) == _held_out(second)
 

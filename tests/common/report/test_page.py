@@ -36,7 +36,7 @@ def small_run(folder, patients=8, **options):
 
 
 def test_one_patient_gives_no_interval_and_says_why(tmp_path):
-    page = page_of(small_run(tmp_path, patients=1).folder, tmp_path)
+    page = page_of(small_run(tmp_path, patients=1), tmp_path)
     assert not page.select("td small") and "fewer than 3 test patients" in page.text
     assert intervals.METHOD in page.text and "bootstrap" not in page.text
 
