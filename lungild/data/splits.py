@@ -33,15 +33,24 @@ def with_slices(splits: list[Split], samples: Samples, tissue: Tissue, fold_by: 
     placed: list[Split] = []
     for split in splits:
         test = folds == split.fold
-        # A patient's patches may be in one fold by `fold_by`, and a slice of theirs without patches in another.
-        train, validation = (
-            part[~np.isin(samples.groups[part], groups[test])] for part in (split.train, split.validation)
-        )
-        if not len(train) or not len(validation):
-            raise InputError(f"fold {split.fold} leaves too few patients to train and validate on.")
+        train, validation = _without(groups[test], split, samples, seed)
         held_out = np.isin(groups, np.r_[groups[test], samples.groups[validation]]) | np.isin(folds, VALIDATION_ONLY)
         placed.append(TissueSplit(split.fold, train, validation, split.test, *map(np.flatnonzero, (~held_out, test))))
     return placed
+
+
+def _without(tested: np.ndarray, split: Split, samples: Samples, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The training and validation patches, less the tested groups'.
+
+    `fold_by` may put a patient's patches in one fold, and a slice of theirs without patches in another.
+    """
+    train, validation = (part[~np.isin(samples.groups[part], tested)] for part in (split.train, split.validation))
+    if len(validation):
+        return train, validation
+    if len(set(samples.groups[train])) < 2:
+        raise InputError(f"fold {split.fold} leaves too few patients to train and validate on.")
+    validates = samples.groups[train] == np.random.default_rng(seed).choice(samples.groups[train])
+    return train[~validates], train[validates]
 
 
 def _deal_patchless(folds: np.ndarray, groups: np.ndarray, samples: Samples, names: list[str], seed: int) -> None:
