@@ -14,7 +14,8 @@ from common.loaders.paths import locate, readable
 from common.loaders.pictures import SUFFIXES, read_picture
 from common.loaders.volumes import is_volume
 
-COLUMNS = ("image", "label", "pathology", "mask", "frame", "lesion", *BOX_COLUMNS)
+_OPTIONAL = ("pathology", "mask", "frame", "lesion", *BOX_COLUMNS)
+COLUMNS = ("image", "label", *_OPTIONAL)
 
 _MASK_NAME = re.compile(r"(?!(has|is|with|no)_)(\w+_)?masks?(_?(path|file|name|url|id|image|img|png|\d+))*")
 _MASK_WORD = re.compile(r"(?i)mask|seg(?!ment\b)|outline|contour|annot|label|ground.?truth|(?<![a-z])(gt|roi)(?![a-z])")
@@ -35,6 +36,7 @@ def open_lesion_manifest(data: Path, required: Collection[str]) -> Manifest:
     Without that, such a table would give answers for whole pictures.
     """
     manifest = open_manifest(data, required, layouts.PUBLISHED)
+    manifest.clear_missing(_OPTIONAL)
     manifest.rows = with_percent_named(manifest.rows)
     unused = manifest.unused(COLUMNS)
     records = manifest.rows.to_dict("index") if unused else {}

@@ -17,6 +17,7 @@ from common.loaders.tables import read_table
 
 T = TypeVar("T")
 Row = dict[str, str]
+_MISSING = ("na", "n/a", "#n/a", "nan", "null", "<na>")  # an empty cell, as R, pandas and databases export it
 
 
 @dataclass
@@ -105,6 +106,11 @@ class Manifest:
             pool.shutdown(cancel_futures=True)
         return found
 
+    def clear_missing(self, optional: Collection[str]) -> None:
+        """Empty the cells that say NA or the like, in the `optional` columns that are there."""
+        for name in set(optional) & set(self.rows):
+            self.rows[name] = self.rows[name].mask(self.rows[name].str.lower().isin(_MISSING), "")
+
     def kept(self, keep: Sequence[str] = ()) -> pd.DataFrame:
         """The columns that reach the outputs, by row number: the standard ones, a published layout's, and `keep`.
 
@@ -138,10 +144,12 @@ def open_manifest(
         # P01 and p01 are one patient: reading them as two would put that patient on both sides of a split.
         if "patient" in rows:
             rows["patient"] = rows["patient"].groupby(rows["patient"].str.casefold()).transform("first")
-        return Manifest(path, rows)
+        manifest = Manifest(path, rows)
+        manifest.clear_missing(["fold"])
+        return manifest
     for layout in layouts:
-        if manifest := layout(data):
-            return manifest
+        if published := layout(data):
+            return published
     raise InputError(f"{data} holds no manifest.csv and is no known data set. Its columns: {', '.join(required)}.")
 
 

@@ -10,7 +10,7 @@ from common.errors import InputError
 def readable(path: str) -> str:
     """A path as text that can be written out. A name that is not UTF-8 is taken for Windows-1252."""
     names = []
-    for name in os.fsencode(path).split(b"/"):
+    for name in path.encode(errors="surrogateescape").split(b"/"):
         try:
             names.append(name.decode())
         except UnicodeDecodeError:

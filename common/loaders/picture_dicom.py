@@ -21,17 +21,23 @@ def display_pixels(path: Path, dataset: Dataset, frame: int | None) -> np.ndarra
     if "Rows" not in dataset and "Image" not in (kind := dataset.SOPClassUID.name):
         raise InputError(f"{path} is a DICOM file without an image ({kind}). Give the image's file.")
     frames = dicom.frame_count(dataset)
-    if dataset.file_meta.TransferSyntaxUID in uid.MPEGTransferSyntaxes:
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if syntax in uid.MPEGTransferSyntaxes:
         _, *fragments = generate_fragments(dataset.PixelData)  # the first is the offset table
         pixels = video.read_frame(path, io.BytesIO(b"".join(fragments)), frame, frames).pixels
-    else:
-        pixels = _eight_bits(pixel_array(dataset, index=video.frame_index(path, frames, frame)), dataset)
-    return _without_banner(pixels, dataset)
+        return _without_banner(pixels, dataset)
+    try:
+        pixels = pixel_array(dataset, index=video.frame_index(path, frames, frame))
+    except RuntimeError as error:  # no decoder has this syntax, or each one failed
+        raise InputError(
+            f"{path} is stored as {syntax.name}, which could not be decoded. Export it again, uncompressed."
+        ) from error
+    return _without_banner(_eight_bits(pixels, dataset), dataset)
 
 
 def spacing_mm(dataset: Dataset) -> tuple[float, float] | None:
     """Between rows and between columns, from a tissue region or else from PixelSpacing."""
-    spacings = [
+    spacings: list[tuple[float, float]] = [
         (10 * abs(region.get("PhysicalDeltaY") or 0), 10 * abs(region.get("PhysicalDeltaX") or 0))
         for region in _tissue_regions(dataset)
         if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == _CENTIMETRES

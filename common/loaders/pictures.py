@@ -37,8 +37,9 @@ class Picture:
         grey = self.grey[::2, ::2]
         darkest, brightest = int(grey.min()), int(grey.max())
         near = (brightest - darkest) // 16
-        between = np.count_nonzero((grey > darkest + near) & (grey < brightest - near))
-        return darkest < brightest and between <= min(0.02 * grey.size, np.count_nonzero(grey >= brightest - near))
+        bright = grey >= brightest - near
+        between = (grey > darkest + near) & ~bright
+        return darkest < brightest and float(between.mean()) <= min(0.02, float(bright.mean()))
 
     def align(self, mask: np.ndarray, name: object) -> np.ndarray:
         """A mask drawn on the stored pixels, turned with the picture."""

@@ -23,8 +23,11 @@ def open_scan_manifest(
     Without that, lungs that were found would silently stand in for the user's.
     """
     manifest = open_manifest(data, required, layouts)
+    manifest.clear_missing(("lungs", "series", *PICTURE_COLUMNS))
+    if "series" in manifest.rows:  # pandas writes 3 as 3.0 in a column with empty cells
+        manifest.rows["series"] = manifest.rows["series"].str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
+    records = manifest.rows.to_dict("index")
     for column in manifest.unused(COLUMNS):
-        records = manifest.rows.to_dict("index")
         numbers = [n for n, row in records.items() if not row.get("lungs") and _names_mask(manifest, column, row)]
         if numbers:
             manifest.problems.append(

@@ -22,6 +22,7 @@ def first_box(folder):
         {"width": 64, "height": 48, "xmin": 24, "ymin": 12, "xmax": 44, "ymax": 28},
         {"X min": 24, "Y min": 12, "X max": 44, "Y max": 28},
         PERCENT,
+        {"mask": "NA", "frame": "NaN", "x": 24, "y": 12, "width": 20, "height": 16},
         {"mask": "outline.png", "mask_2": "outline.png", "x1": 3},
     ],
 )

@@ -32,3 +32,8 @@ def test_a_latin_1_name_is_found_and_impossible_names_are_missing(tmp_path):
     name = os.fsdecode("Müller.png".encode("latin-1"))
     cells = ["Müller.png", f"{tmp_path}/Müller.png", "x" * 5000, "C:", "C:\\"]
     assert resolved(tmp_path, [name], cells) == [name, name, None, None, None]
+
+
+def test_na_is_an_empty_fold_but_a_patients_id(tmp_path):
+    (tmp_path / "manifest.csv").write_text("patient,fold\nNA,NA\n")
+    assert open_manifest(tmp_path, ["patient"]).rows.to_dict("records") == [{"patient": "NA", "fold": ""}]

@@ -96,3 +96,11 @@ def test_a_dicom_report_is_named(tmp_path):
     dicom(tmp_path / "a", uid.ComprehensiveSRStorage)
     with pytest.raises(InputError, match=r"without an image \(Comprehensive SR"):
         read_picture(tmp_path / "a")
+
+
+def test_a_dicom_compression_without_a_decoder_is_named(tmp_path):
+    dataset = dicom(tmp_path / "a", uid.UltrasoundImageStorage, RAMP)
+    dataset.file_meta.TransferSyntaxUID, dataset.PixelData = uid.JPEG2000MC, encapsulate([bytes(64)])
+    dataset.save_as(tmp_path / "a")
+    with pytest.raises(InputError, match=r"stored as JPEG 2000 Part 2.*uncompressed"):
+        read_picture(tmp_path / "a")

@@ -20,3 +20,8 @@ def test_an_unread_column_of_lung_masks_is_a_problem(tmp_path, header, cells, is
     (tmp_path / "manifest.csv").write_text(f"image,{header}\na.nii.gz,{cells}\n")
     problems = open_scan_manifest(tmp_path, ["image"]).problems
     assert len(problems) == is_problem and all(f"column {header} looks like lung masks" in line for line in problems)
+
+
+def test_series_as_r_and_pandas_write_them(tmp_path):
+    (tmp_path / "manifest.csv").write_text("image,series\na,3.0\nb,NA\nc,1.2.840.0\n")
+    assert open_scan_manifest(tmp_path, ["image"]).rows["series"].tolist() == ["3", "", "1.2.840.0"]
