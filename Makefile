@@ -8,6 +8,7 @@ override DATA := $(value DATA)
 override OUT := $(value OUT)
 override REAL_DATA := $(value REAL_DATA)
 export DATA OUT RECIPE REAL_DATA
+recipe = $(if $(findstring --from,$(ARGS)),,--recipe "$$RECIPE")
 run-folder = "$${OUT:-runs/$(1)-$(if $(DATA),$$(basename "$$DATA"),phantoms)-$$RECIPE}"
 
 # Small networks keep one core busier than two, so the tests run in WORKERS processes of one thread each.
@@ -46,10 +47,10 @@ data/phantoms/%/manifest.csv: | .venv/installed
 	$(BIN)/$* phantom --out $(@D)
 
 train-ild: setup $(if $(DATA),,data/phantoms/lungild/manifest.csv)
-	$(BIN)/lungild train "$${DATA:-data/phantoms/lungild}" --recipe "$$RECIPE" --out $(call run-folder,ild) $(ARGS)
+	$(BIN)/lungild train "$${DATA:-data/phantoms/lungild}" $(recipe) --out $(call run-folder,ild) $(ARGS)
 
 cv-breast: setup $(if $(DATA),,data/phantoms/breastus/manifest.csv)
-	$(BIN)/breastus cv "$${DATA:-data/phantoms/breastus}" --recipe "$$RECIPE" --out $(call run-folder,breast) $(ARGS)
+	$(BIN)/breastus cv "$${DATA:-data/phantoms/breastus}" $(recipe) --out $(call run-folder,breast) $(ARGS)
 
 report: setup
 	$(BIN)/lungild report runs --out runs/report.html

@@ -8,7 +8,18 @@ from breastus.prediction.table import predict
 from breastus.recipes import RECIPES, BreastRecipe
 from common.application import Application
 
-__all__ = ["Predictor", "cross_validate", "evaluate", "load", "predict", "read_lesion", "study", "train"]
+__all__ = [
+    "Predictor",
+    "calibrate",
+    "cross_validate",
+    "evaluate",
+    "export",
+    "load",
+    "predict",
+    "read_lesion",
+    "study",
+    "train",
+]
 
 APPLICATION = Application(BreastRecipe, RECIPES, prepare, STUDIES)
 
@@ -16,4 +27,6 @@ load = APPLICATION.load
 train = APPLICATION.train
 cross_validate = APPLICATION.cross_validate
 evaluate = APPLICATION.evaluate
+calibrate = APPLICATION.calibrate
+export = APPLICATION.export
 study = APPLICATION.study

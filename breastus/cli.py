@@ -72,11 +72,13 @@ def _box(text: str) -> tuple[float, float, float, float]:
 def download(
     out: cli.Out = Path("data"),
     url: Annotated[str | None, typer.Option(help="A mirror of the published archive.")] = None,
+    overwrite: cli.Overwrite = False,
 ) -> None:
     """Fetch the public BUS-BRA data set (134 MB, CC BY 4.0), and verify its checksum."""
     from breastus.data.layouts import BUSBRA_URL, download_busbra
 
-    print(f"BUS-BRA, by Gómez-Flores, Gregorio-Calas and Pereira (2024): {download_busbra(out, url or BUSBRA_URL)}")
+    folder = download_busbra(out, url or BUSBRA_URL, overwrite=overwrite)
+    print(f"BUS-BRA, by Gómez-Flores, Gregorio-Calas and Pereira (2024): {folder}")
 
 
 def main() -> None:

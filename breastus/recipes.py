@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
+from common.networks.inference import MIRROR
 from common.recipes import STRICT, Amount, Count, Paper, Positive, Recipe, Share
 
 NETWORKS = {
@@ -23,6 +24,7 @@ class BreastRecipe(Recipe):
     APPLICATION: ClassVar[str] = "breastus"
     SAMPLE_NOUN: ClassVar[str] = "images"
     SPLIT_SETTINGS: ClassVar[tuple[str, ...]] = (*Recipe.SPLIT_SETTINGS, "task", "coarse_labels")
+    ADAPTABLE: ClassVar[tuple[str, ...]] = ("partner_learning_rate", "sensitivity", "lift", "outline")
     SOURCE: ClassVar[Paper] = Paper(
         "Hizukuri and Nakayama (2018)",
         "accuracy 0.858, sensitivity 0.930, specificity 0.931 and AUC 0.976, on 578 images",
@@ -56,6 +58,14 @@ class BreastRecipe(Recipe):
     def trainings(self) -> int:
         return (12 if self.search else 1) + (1 if self.partner_weights else 0)
 
+    @property
+    def flip(self) -> tuple[int, ...]:
+        return MIRROR if self.mirror_average else ()
+
+    def fine_tuning(self) -> tuple[Recipe, dict[str, Any]]:
+        rates = {"learning_rate": 2e-4, "partner_learning_rate": 1e-4}
+        return BEST if self.network == "resnet" else FAST, rates | {"histology_head": False, "search": False}
+
     def idle_settings(self) -> set[str]:
         idle = {"coarse_labels", "lift"} if self.task == "malignancy" else {"histology_head"}
         if self.network == "features":
@@ -66,7 +76,7 @@ class BreastRecipe(Recipe):
         return idle | super().idle_settings()
 
     def pretrained(self) -> list[str]:
-        if self.network in ("paper", "features"):
+        if self.fine_tuned or self.network in ("paper", "features"):
             return []
         return [source for source in (self.weights, self.partner_weights) if source]
 

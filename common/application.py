@@ -11,12 +11,13 @@ from common.arguments import Location, as_names, as_path, as_whole_number
 from common.data.samples import Samples
 from common.errors import InputError, unknown
 from common.files import read_json
+from common.networks.export import export
 from common.networks.trained import TrainedModel
 from common.recipes import R
 from common.runs import Run
-from common.training import cross_validation, studies
+from common.training import cross_validation, fine_tuning, recalibration, studies
 from common.training.studies import Study, StudyResult
-from common.training.task import NetworkTask, Task
+from common.training.task import ClassifierTask, Task
 
 Settings = Mapping[str, Any] | None
 Names = str | Iterable[str]
@@ -53,9 +54,10 @@ class Application(Generic[R]):
         data: Location,
         out: Location,
         *,
-        recipe: str = "fast",
+        recipe: str | None = None,
         settings: Settings = None,
         seed: int = 0,
+        start_from: Location | None = None,
         keep: Names = (),
         overwrite: bool = False,
     ) -> Run:
@@ -64,14 +66,14 @@ class Application(Generic[R]):
         Args:
             data: A manifest, a folder holding `manifest.csv`, or a published layout.
             out: The run folder to write.
-            recipe: "fast", "best" or "paper".
+            recipe: "fast" (the default), "best" or "paper".
             settings: Changes to the recipe, by field name. One that has no effect is refused.
             seed: Fixes the split, the initial weights and the augmentation.
+            start_from: A trained model to fine-tune, in place of a recipe: as `run` in `evaluate`.
             keep: Further manifest columns that may reach the outputs.
             overwrite: Train anew, whatever `out` holds.
         """
-        tasks = {as_path(out, "out"): self._task(data, recipe, settings, keep)}
-        return cross_validation.fit(tasks, folds=None, seed=seed, overwrite=overwrite)[0]
+        return self._fit(data, out, recipe, settings, start_from, keep, folds=None, seed=seed, overwrite=overwrite)
 
     def cross_validate(
         self,
@@ -79,9 +81,10 @@ class Application(Generic[R]):
         out: Location,
         *,
         folds: int = 3,
-        recipe: str = "fast",
+        recipe: str | None = None,
         settings: Settings = None,
         seed: int = 0,
+        start_from: Location | None = None,
         keep: Names = (),
         overwrite: bool = False,
         cluster: str | None = None,
@@ -92,16 +95,16 @@ class Application(Generic[R]):
             data: A manifest, a folder holding `manifest.csv`, or a published layout.
             out: The run folder to write.
             folds: How many, by patient. The data's `fold` column and the setting `fold_by` take precedence.
-            recipe: "fast", "best" or "paper".
+            recipe: "fast" (the default), "best" or "paper".
             settings: Changes to the recipe, by field name. One that has no effect is refused.
             seed: Fixes the folds, the initial weights and the augmentation.
+            start_from: A trained model to fine-tune, in place of a recipe: as `run` in `evaluate`.
             keep: Further manifest columns that may reach the outputs.
             overwrite: Train anew, whatever `out` holds.
             cluster: The address of a Dask scheduler, whose workers then train the folds.
         """
-        folds = as_whole_number(folds, "--folds", 2)
-        tasks = {as_path(out, "out"): self._task(data, recipe, settings, keep)}
-        return cross_validation.fit(tasks, folds=folds, seed=seed, overwrite=overwrite, cluster=cluster)[0]
+        options = {"folds": as_whole_number(folds, "--folds", 2), "seed": seed, "cluster": cluster}
+        return self._fit(data, out, recipe, settings, start_from, keep, overwrite=overwrite, **options)
 
     def evaluate(
         self, run: Location, data: Location, out: Location, *, keep: Names = (), overwrite: bool = False
@@ -115,10 +118,34 @@ class Application(Generic[R]):
             keep: Further manifest columns that may reach the outputs.
             overwrite: Test anew, whatever `out` holds.
         """
-        model = TrainedModel.open(run, self.kind)
-        (task,) = self.prepare(as_path(data, "data"), [model.recipe], model.classes, as_names(keep))
-        assert isinstance(task, NetworkTask)  # as its recipe made a model
+        model, task = self._frozen(run, data, keep)
         return cross_validation.evaluate(model, task, as_path(out, "out"), overwrite=overwrite)
+
+    def calibrate(
+        self, run: Location, data: Location, out: Location, *, keep: Names = (), overwrite: bool = False
+    ) -> Run:
+        """Refit a model's calibration and threshold to other data, and keep its networks.
+
+        Args:
+            run: A `Run`, a run folder, a model file, or "builtin".
+            data: Labelled data that it was not trained on, in its classes.
+            out: The run folder to write, which then serves as a model.
+            keep: Further manifest columns that may reach the outputs.
+            overwrite: Calibrate anew, whatever `out` holds.
+        """
+        model, task = self._frozen(run, data, keep)
+        return recalibration.recalibrate(model, task, as_path(out, "out"), overwrite=overwrite)
+
+    def export(self, run: Location, out: Location, *, overwrite: bool = False) -> Path:
+        """Write a model as one file that holds no patient id or picture, and return its path.
+
+        Args:
+            run: A `Run`, a run folder, a model file, or "builtin".
+            out: A `.keras` file, which every command takes as a model; or an `.onnx` file, for other runtimes.
+            overwrite: Replace a file that `export` did not write.
+        """
+        export(TrainedModel.open(run, self.kind), as_path(out, "out"), overwrite=overwrite)
+        return Path(out)
 
     def study(
         self,
@@ -166,6 +193,31 @@ class Application(Generic[R]):
             outputs.require_file(file, f"record of the study {name}", is_ours, inputs=inputs, overwrite=overwrite)
         options = {"folds": folds if folds > 1 else None, "seed": seed, "overwrite": overwrite, "cluster": cluster}
         return studies.run(self.kind.APPLICATION, name, study, tasks, out, options)
+
+    def _fit(
+        self,
+        data: Location,
+        out: Location,
+        recipe: str | None,
+        settings: Settings,
+        start_from: Location | None,
+        keep: Names,
+        **options: Any,
+    ) -> Run:
+        out = as_path(out, "out")
+        if start_from is None:
+            return cross_validation.fit({out: self._task(data, recipe or "fast", settings, keep)}, **options)[0]
+        if recipe:
+            raise InputError("--from brings its own recipe. Leave out --recipe, and change the schedule with --set.")
+        source = TrainedModel.open(start_from, self.kind)
+        (task,) = self._tasks(data, [fine_tuning.recipe_for(source.recipe, _checked(settings))], keep)
+        return cross_validation.fit({out: task}, source=source, **options)[0]
+
+    def _frozen(self, run: Location, data: Location, keep: Names) -> tuple[TrainedModel[R], ClassifierTask[R]]:
+        model = TrainedModel.open(run, self.kind)
+        (task,) = self.prepare(as_path(data, "data"), [model.recipe], model.classes, as_names(keep))
+        assert isinstance(task, ClassifierTask)  # as its recipe made a model
+        return model, task
 
     def _task(self, data: Location, name: str, settings: Settings, keep: Names) -> Task[R]:
         recipe = recipes.choose(self.recipes, name, _checked(settings))

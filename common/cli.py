@@ -22,6 +22,10 @@ Model = Annotated[Path, typer.Argument(help="The folder that train or cv wrote, 
 Keep = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Let this manifest column reach the outputs.")]
 Out = Annotated[Path, typer.Option(help="The folder to write.")]
 RecipeName = Annotated[str, typer.Option("--recipe", help="fast, best or paper.")]
+OptionalRecipe = Annotated[str | None, typer.Option("--recipe", help="fast (the default), best or paper.")]
+StartFrom = Annotated[
+    Path | None, typer.Option("--from", metavar="RUN", help="Fine-tune this run, model file or `builtin`.")
+]
 Changes = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
 Seed = Annotated[int, typer.Option(help="Fixes splits, initial weights and augmentation.")]
 Folds = Annotated[int, typer.Option(help="Number of folds. The data's fold column takes precedence.")]
@@ -58,7 +62,8 @@ def build(name: str, summary: str, example_study: str, task_help: str = "") -> t
     def train(
         data: Data,
         out: Out,
-        recipe: RecipeName = "fast",
+        recipe: OptionalRecipe = None,
+        start_from: StartFrom = None,
         task: str | None = task_option,
         seed: Seed = 0,
         changes: Changes = None,
@@ -68,7 +73,7 @@ def build(name: str, summary: str, example_study: str, task_help: str = "") -> t
         """Train one model and test it on held-out patients. The same command resumes."""
         from common.report.terminal import show_run
 
-        options: dict[str, Any] = {"settings": _settings(changes, task), "keep": keep or ()}
+        options: dict[str, Any] = {"settings": _settings(changes, task), "keep": keep or (), "start_from": start_from}
         show_run(application().train(data, out, recipe=recipe, seed=seed, overwrite=overwrite, **options))
 
     @app.command(epilog=f"Example: {name} cv my-data --out runs/cv --recipe best")
@@ -76,7 +81,8 @@ def build(name: str, summary: str, example_study: str, task_help: str = "") -> t
         data: Data,
         out: Out,
         folds: Folds = 3,
-        recipe: RecipeName = "fast",
+        recipe: OptionalRecipe = None,
+        start_from: StartFrom = None,
         task: str | None = task_option,
         seed: Seed = 0,
         changes: Changes = None,
@@ -88,7 +94,7 @@ def build(name: str, summary: str, example_study: str, task_help: str = "") -> t
         from common.report.terminal import show_run
 
         options: dict[str, Any] = {"folds": folds, "seed": seed, "overwrite": overwrite, "cluster": cluster}
-        options |= {"settings": _settings(changes, task), "keep": keep or ()}
+        options |= {"settings": _settings(changes, task), "keep": keep or (), "start_from": start_from}
         show_run(application().cross_validate(data, out, recipe=recipe, **options))
 
     @app.command(epilog=f"Example: {name} evaluate runs/cv other-hospital --out runs/external")
@@ -97,6 +103,22 @@ def build(name: str, summary: str, example_study: str, task_help: str = "") -> t
         from common.report.terminal import show_run
 
         show_run(application().evaluate(run, data, out, keep=keep or (), overwrite=overwrite))
+
+    @app.command(epilog=f"Example: {name} calibrate runs/cv our-hospital --out runs/ours")
+    def calibrate(run: Model, data: Data, out: Out, keep: Keep = None, overwrite: Overwrite = False) -> None:
+        """Refit a model's calibration and threshold to other data, and keep its networks."""
+        from common.report.terminal import show_run
+
+        show_run(application().calibrate(run, data, out, keep=keep or (), overwrite=overwrite))
+
+    @app.command(epilog=f"Example: {name} export runs/cv --out model.keras")
+    def export(
+        run: Model,
+        out: Annotated[Path, typer.Option(help="A .keras file, or an .onnx file for other runtimes.")],
+        overwrite: Overwrite = False,
+    ) -> None:
+        """Write a model as one file to share, without patient data."""
+        print(f"Model: {application().export(run, out, overwrite=overwrite)}")
 
     @app.command(epilog=f"Example: {name} study {example_study} my-data --out runs/{example_study}")
     def study(
@@ -132,11 +154,12 @@ def build(name: str, summary: str, example_study: str, task_help: str = "") -> t
     def report(
         runs: Annotated[list[Path], typer.Argument(help="Run folders, or folders that hold runs or studies.")],
         out: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
+        overwrite: Overwrite = False,
     ) -> None:
         """Write one self-contained page for any set of runs."""
         from common.report.page import write_report
 
-        print(f"Report: {write_report(runs, out)}")
+        print(f"Report: {write_report(runs, out, overwrite=overwrite)}")
 
     @app.command(epilog=f"Example: {name} phantom --out data/phantoms/{name}")
     def phantom(

@@ -31,6 +31,7 @@ class Recipe:
     SAMPLE_NOUN: ClassVar[str]  # in the plural
     # What decides the samples and their splits, so that all rows of a study must share it.
     SPLIT_SETTINGS: ClassVar[tuple[str, ...]] = ("fold_by", "validation_share")
+    ADAPTABLE: ClassVar[tuple[str, ...]] = ()  # besides the schedule and those, what fine-tuning may change
     SOURCE: ClassVar[Paper | None] = None
     BUILTIN: ClassVar[Path | None] = None  # the model file that the word `builtin` stands for
 
@@ -54,6 +55,7 @@ class Recipe:
     weights: str = ""  # pretrained: a Hugging Face name, a folder or a safetensors file
     fold_by: str = ""  # a kept column, such as device, whose values are left out in turn
     precision: Literal["auto", "float32"] = "auto"
+    fine_tuned: bool = False  # from another model, by `--from`
 
     @property
     def shares_patients(self) -> bool:
@@ -70,6 +72,11 @@ class Recipe:
         """Whether its network gives a map, and not one answer for a sample."""
         return False
 
+    @property
+    def flip(self) -> tuple[int, ...]:
+        """The axes of (sample, row, column, channel) along which a second view is flipped, to average with."""
+        return ()
+
     def idle_settings(self) -> set[str]:
         """The settings that have no effect, given the others."""
         return {"per_class"} if self.epoch_size else set()
@@ -79,7 +86,12 @@ class Recipe:
 
     def pretrained(self) -> list[str]:
         """The sources of the weights that its networks start from."""
-        return [self.weights] if self.weights and "weights" not in self.idle_settings() else []
+        loaded = self.weights and not self.fine_tuned and "weights" not in self.idle_settings()
+        return [self.weights] if loaded else []
+
+    def fine_tuning(self) -> tuple["Recipe", dict[str, Any]]:
+        """The recipe whose schedule fine-tunes a model of this one, and further changes for that."""
+        return self, {}
 
     def model_phrase(self) -> str:
         """What one fold's model is, to follow "The model was"."""
@@ -113,7 +125,7 @@ def choose(recipes: Mapping[str, R], name: str, settings: Mapping[str, Any] | No
 
 def changed(recipe: R, settings: Mapping[str, Any]) -> R:
     """A copy with some settings replaced. Values may be text, as typed after `--set`."""
-    known = [field.name for field in dataclasses.fields(recipe) if field.name != "name"]
+    known = [field.name for field in dataclasses.fields(recipe) if field.name not in ("name", "fine_tuned")]
     for key in settings:
         if key not in known:
             raise unknown("setting", key, known)

@@ -140,7 +140,7 @@ def lost_files(folder: Path, info: dict[str, Any]) -> list[str]:
     expected = ["metrics.json", "predictions.csv", "pictures.npz", "model-card.md", *info["models"]]
     if info["command"] != "evaluate":
         expected.append("prints.npz")
-    if info["models"]:
+    if info["models"] and info["command"] != "calibrate":
         expected.append("history.csv")
     return [name for name in expected if not (folder / name).is_file()]
 

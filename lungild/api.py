@@ -7,7 +7,7 @@ from lungild.patterns.preparing import prepare
 from lungild.patterns.studies import STUDIES
 from lungild.recipes import RECIPES, LungRecipe
 
-__all__ = ["cross_validate", "evaluate", "load", "map_scans", "segment", "study", "train"]
+__all__ = ["calibrate", "cross_validate", "evaluate", "export", "load", "map_scans", "segment", "study", "train"]
 
 APPLICATION = Application(LungRecipe, RECIPES, prepare, STUDIES)
 
@@ -15,4 +15,6 @@ load = APPLICATION.load
 train = APPLICATION.train
 cross_validate = APPLICATION.cross_validate
 evaluate = APPLICATION.evaluate
+calibrate = APPLICATION.calibrate
+export = APPLICATION.export
 study = APPLICATION.study

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
+from common.networks.inference import HALF_TURN
 from common.recipes import STRICT, Amount, Count, Paper, Recipe, Share
 
 BASELINES = ("gangeh", "sorensen", "dct")
@@ -80,6 +81,15 @@ class LungRecipe(Recipe):
     @property
     def maps_quickly(self) -> bool:
         return self.labels_pixels or self.shares_convolutions
+
+    @property
+    def flip(self) -> tuple[int, ...]:
+        return HALF_TURN if self.labels_pixels else ()
+
+    def fine_tuning(self) -> tuple[Recipe, dict[str, Any]]:
+        schedule = BEST if self.labels_pixels else FAST
+        changes = {"epochs": 4, "learning_rate": schedule.learning_rate / 3, "split": "patient"}
+        return schedule, changes
 
     def idle_settings(self) -> set[str]:
         idle = {"fold_by", "validation_share"} if self.shares_patients else {"held_out_per_class"}

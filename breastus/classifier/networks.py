@@ -42,20 +42,14 @@ def with_second_head(model: keras.Model, classes: int) -> keras.Model:
     return keras.Model(model.input, both, name=model.name)
 
 
-def _heads(model: keras.Model) -> list[Any]:
-    return sorted(
-        (layer for layer in model.layers if layer.name.startswith(IMAGE_LOGITS)), key=lambda layer: layer.name
-    )
-
-
 def add_to_logits(model: keras.Model, offsets: np.ndarray) -> None:
-    for head in _heads(model):
+    for head in graphs.heads(model):
         head.bias.assign_add(offsets.astype(np.float32))
 
 
 def branches(model: keras.Model) -> list[keras.Model]:
     """Each network in a model, from the image to its own logits."""
-    return [graphs.submodel(model.inputs[0], head.output) for head in _heads(model)]
+    return [graphs.submodel(model.inputs[0], head.output) for head in graphs.heads(model)]
 
 
 def hizukuri(x: Any, recipe: BreastRecipe) -> Any:

@@ -19,7 +19,7 @@ from common.evaluation.scoring import Outcome
 from common.networks import inference
 from common.networks.trained import TrainedModel
 from common.training.feed import Batch, Feed
-from common.training.task import SECOND_SEED, ClassifierTask, Learned, Trainer
+from common.training.task import PARTNER, SECOND_SEED, ClassifierTask, Learned, Trainer
 
 if TYPE_CHECKING:
     from keras import Model
@@ -87,7 +87,7 @@ class RegionTask(LesionTask, ClassifierTask[BreastRecipe]):
         network = learned.network
         if recipe.partner_weights:
             second = replace(recipe, weights=recipe.partner_weights, learning_rate=recipe.partner_learning_rate)
-            partner = train(replace(self, recipe=second), seed + SECOND_SEED, "partner")
+            partner = train(replace(self, recipe=second), seed + SECOND_SEED, PARTNER)
             network = graphs.averaged(network, partner.network)
         learned = self.calibrated(replace(learned, network=self.completed(network, split)), split)
         about = {
@@ -132,11 +132,10 @@ class RegionTask(LesionTask, ClassifierTask[BreastRecipe]):
         from breastus.classifier.networks import inputs
 
         images, measures = centre(self.lesions.regions, self.recipe.input_px), self.lesions.measures
-        flip = inference.MIRROR if self.recipe.mirror_average else ()
 
         def of_member(network: "Model") -> np.ndarray:
             return inference.in_batches(
-                [network], lambda batch: inputs(network, images[batch], measures[batch]), indices, 16, flip
+                [network], lambda batch: inputs(network, images[batch], measures[batch]), indices, 16, self.recipe.flip
             )
 
         # Member by member, as a fold with too few outlines has no input for them.

@@ -102,7 +102,7 @@ class Predictor:
         """The probabilities, and any objection to the view."""
         from breastus.classifier import networks, novelty
 
-        flip = inference.MIRROR if self.model.recipe.mirror_average else ()
+        flip = self.model.recipe.flip
         probabilities, strangeness = [], []
         for network, familiar in self._members:
             batch = networks.inputs(network, view.region[None], view.measures[None])

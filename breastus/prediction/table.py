@@ -9,15 +9,14 @@ import numpy as np
 import pandas as pd
 from PIL import Image, PngImagePlugin
 
-from breastus.data import layouts
-from breastus.data.dataset import sample_ids
+from breastus.data.manifests import open_lesion_manifest, sample_ids
 from breastus.lesions.regions import Box, lesion_of_row, read_lesion
 from breastus.prediction.predictor import Predictor, View
 from common import console, outputs
 from common.arguments import Location, as_names, as_path, as_paths
 from common.errors import InputError, reading, require_no_problems
 from common.files import atomic, file_name, read_csv, write_csv
-from common.loaders.manifests import Manifest, open_manifest
+from common.loaders.manifests import Manifest
 
 HEAT_MAP_TITLE = "breastus heat map"  # in the PNG, to know ours by
 
@@ -62,6 +61,9 @@ def predict(
         manifest, views = _views_of_files(predictor, paths, listed_boxes, mask_paths, frame)
     ids, described = sample_ids(manifest), manifest.rows.filter(["patient"]).join(manifest.kept(as_names(keep)))
 
+    for note in manifest.notes:
+        console.say(f"Note: {note}")
+
     inputs = [*manifest.inputs, *predictor.model.inputs]
     pictures = _heat_map_files(as_path(heatmaps, "heatmaps"), ids, inputs, overwrite) if heatmaps else {}
     if out:
@@ -91,7 +93,7 @@ def _as_boxes(boxes: Any) -> list[Box]:
 
 
 def _views_of_manifest(predictor: Predictor, data: Path, combine: bool) -> tuple[Manifest, dict[int, View]]:
-    manifest = open_manifest(data, ["image", "lesion"] if combine else ["image"], layouts.PUBLISHED)
+    manifest = open_lesion_manifest(data, ["image", "lesion"] if combine else ["image"])
     views = manifest.read_each(lambda row: predictor.view(lesion_of_row(manifest, row)))
     require_no_problems(manifest.name, manifest.problems)
     return manifest, views

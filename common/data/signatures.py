@@ -12,6 +12,7 @@ from common.data.duplicates import ALIKE, FINELY_ALIKE, SIDE
 
 BITS = 512
 MARGIN = 0.05  # for the estimate's noise: it is better to refuse a near copy than to pass a true one
+NONE = np.empty((0, 2, BITS // 8), np.uint8)
 _BLOCK = 2048
 
 

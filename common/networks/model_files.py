@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from common.data import signatures
 from common.errors import InputError, reading
 from common.files import atomic, to_json
 
@@ -22,7 +23,7 @@ SIGNATURES = "signatures.npy"
 CODE_CARRIERS = ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer")
 
 
-def save(network: "Model", path: Path, about: dict[str, Any], signatures: np.ndarray | None = None) -> None:
+def save(network: "Model", path: Path, about: dict[str, Any], seen: np.ndarray = signatures.NONE) -> None:
     from common import runtime
 
     plain = runtime.keras.Model(network.input, network.output, name=network.name)  # without the optimiser
@@ -30,9 +31,8 @@ def save(network: "Model", path: Path, about: dict[str, Any], signatures: np.nda
         runtime.tune(plain, "float32").save(partial)
         with zipfile.ZipFile(partial, "a") as archive:
             archive.writestr(ABOUT, to_json(about))
-            if signatures is not None:
-                with archive.open(SIGNATURES, "w") as file:
-                    np.save(file, signatures)
+            with archive.open(SIGNATURES, "w") as file:
+                np.save(file, seen)
 
 
 def read_about(path: Path) -> dict[str, Any]:
@@ -43,8 +43,12 @@ def read_about(path: Path) -> dict[str, Any]:
 
 
 def read_signatures(path: Path) -> np.ndarray:
-    with reading(path, "model"), zipfile.ZipFile(path) as archive, archive.open(SIGNATURES) as file:
-        return np.load(file, allow_pickle=False)
+    """None are in a file of 0.2.0."""
+    with reading(path, "model"), zipfile.ZipFile(path) as archive:
+        if SIGNATURES not in archive.namelist():
+            return signatures.NONE
+        with archive.open(SIGNATURES) as file:
+            return np.load(file, allow_pickle=False)
 
 
 def load(path: Path, precision: str = "auto") -> "Model":
@@ -59,6 +63,15 @@ def load(path: Path, precision: str = "auto") -> "Model":
             raise InputError(f"{path} holds a {kind}, which could run code. It was not opened.")
         network = runtime.keras.saving.load_model(path, compile=False, safe_mode=True)
     return runtime.tune(network, runtime.precision(precision))
+
+
+def load_members(path: Path, precision: str = "auto") -> list["Model"]:
+    """The network, or each of those in an exported ensemble."""
+    from common import runtime
+
+    network = load(path, precision)
+    members = [layer for layer in network.layers if isinstance(layer, runtime.keras.Model)]
+    return [runtime.tune(member, runtime.precision(precision)) for member in members] or [network]
 
 
 def _foreign_objects(config: Any) -> Iterator[str]:

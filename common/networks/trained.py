@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, Generic, cast
 
 import numpy as np
 
-from common import runs
+from common import recipes, runs
 from common.arguments import Location, as_path
+from common.data import signatures
 from common.errors import InputError
-from common.files import digest
+from common.files import digest, read_arrays
 from common.networks import model_files
 from common.recipes import R
 from common.runs import Run
@@ -64,8 +65,9 @@ class TrainedModel(Generic[R]):
             classes=run.classes,
             positive_classes=tuple(run.info["positive_classes"]),
             threshold=threshold,
-            trained_on=run.info["data"]["name"],
+            trained_on=", then ".join(filter(None, [run.info.get("trained_on"), run.info["data"]["name"]])),
             synthetic=run.info["synthetic"],
+            cautions=tuple(run.info.get("cautions", ())),
             run_folder=run.folder.resolve(),
         )
 
@@ -94,16 +96,37 @@ class TrainedModel(Generic[R]):
 
     @cached_property
     def networks(self) -> list["Model"]:
-        return [model_files.load(file, self.recipe.precision) for file in self.files]
+        return [network for file in self.files for network in model_files.load_members(file, self.recipe.precision)]
+
+    def in_float32(self) -> list["Model"]:
+        """Fresh copies of the networks, to change or save."""
+        return [network for file in self.files for network in model_files.load_members(file, "float32")]
 
     @cached_property
     def abouts(self) -> list[dict[str, Any]]:
         """Each member's `about.json`, which also holds what its application stored with it."""
-        return [model_files.read_about(file) for file in self.files]
+        of_files = [model_files.read_about(file) for file in self.files]
+        return [member for about in of_files for member in about.get("members", [about])]
+
+    def about(self) -> dict[str, Any]:
+        """What a model file must say to stand alone."""
+        return {
+            "application": self.recipe.APPLICATION,
+            "recipe": recipes.stored(self.recipe),
+            "classes": self.classes,
+            "positive_classes": self.positive_classes,
+            "threshold": self.threshold,
+            "trained_on": self.trained_on,
+            "synthetic": self.synthetic,
+            "cautions": self.cautions,
+        }
 
     def signatures(self) -> np.ndarray:
         """Of the images that it learned from or was chosen on."""
-        return np.concatenate([model_files.read_signatures(file) for file in self.files])
+        found = [model_files.read_signatures(file) for file in self.files]
+        if self.run_folder:
+            found.append(signatures.of(read_arrays(self.run_folder / "prints.npz")["codes"]))
+        return np.unique(np.concatenate(found), axis=0)
 
     @property
     def inputs(self) -> list[Path]:
@@ -113,7 +136,13 @@ class TrainedModel(Generic[R]):
         records = ("run.json", "metrics.json", "predictions.csv", "history.csv")
         return [*self.files, *(self.run_folder / name for name in records)]
 
-    def save_as(self, path: Path, **about: Any) -> None:
-        """Write a model of one member as a file of its own, with `about` changed, as for shipping it."""
-        (network,) = [model_files.load(file, "float32") for file in self.files]
-        model_files.save(network, path, self.abouts[0] | {"threshold": self.threshold} | about, self.signatures())
+    def save_as(self, path: Path, **changes: Any) -> None:
+        """Write it as one model file, with `changes` to its `about.json`."""
+        from common.networks import graphs
+
+        networks = self.in_float32()
+        if len(networks) == 1:
+            network, about = networks[0], self.abouts[0]
+        else:
+            network, about = graphs.ensemble(networks), {"members": self.abouts}
+        model_files.save(network, path, about | self.about() | changes, self.signatures())

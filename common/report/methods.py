@@ -11,21 +11,26 @@ MONITORS = {"f_avg": "F_avg", "loss": "loss"}
 def design(run: Run) -> str:
     """How it was tested, in a few words."""
     command = run.info["command"]
-    words = {"cv": f"{run.info['folds']} folds", "train": "hold-out", "evaluate": "other data"}[command]
-    if run.recipe.fold_by and command != "evaluate":
+    words = {"cv": f"{run.info['folds']} folds", "train": "hold-out", "evaluate": "other data"}.get(
+        command, "recalibrated"
+    )
+    if run.recipe.fold_by and command in ("train", "cv"):
         words += f" by {run.recipe.fold_by}"
     return f"{words}, patients shared" if run.recipe.shares_patients else words
 
 
 def methods(run: Run) -> str:
     info, data = run.info, run.info["data"]
-    evaluated = info["command"] == "evaluate"
-    kind = "synthetic data set" if info["synthetic"] and not evaluated else "data set"
+    # After another model, the run may be synthetic through that model alone; the cautions say so.
+    kind = "synthetic data set" if info["synthetic"] and "trained_on" not in info else "data set"
     sentences = [
         f"The {kind} {data['name']} gave {data['samples']:,} {run.sample_noun} of {data['patients']:,} patients "
         f"in {len(run.classes)} classes."
     ]
-    sentences += _evaluation(run) if evaluated else [_protocol(run), *_training(run)]
+    if info["command"] in ("train", "cv"):
+        sentences += [_protocol(run), *_training(run)]
+    else:
+        sentences += _frozen_model(run)
     if "interval_method" in run.metrics:
         sentences.append(intervals.METHOD)
     else:
@@ -35,12 +40,21 @@ def methods(run: Run) -> str:
     return " ".join(sentences)
 
 
-def _evaluation(run: Run) -> list[str]:
-    applied = f"A model trained on {run.info['trained_on']} was applied to all of them without change."
-    members = run.info.get("members")
-    if members == 1:
-        return [applied, f"It was {run.recipe.model_phrase()}."]
-    return [applied, f"It averaged {members or 'its'} folds' models, each {run.recipe.model_phrase()}."]
+def _frozen_model(run: Run) -> list[str]:
+    info, phrase = run.info, run.recipe.model_phrase()
+    members = info.get("members")  # which 0.2.0 did not record
+    if members is None:
+        model = f"Each of its folds' models, if it had several, was {phrase}."
+    else:
+        model = f"It was {phrase}." if members == 1 else f"It averaged {members} folds' models, each {phrase}."
+    if info["command"] == "evaluate":
+        return [f"A model trained on {info['trained_on']} was applied to all of them without change.", model]
+    fitted = "temperature, class offsets and threshold" if info["positive_classes"] else "temperature"
+    return [
+        f"A model trained on {info['trained_on']} kept its networks, and had its {fitted} refitted to them.",
+        model,
+        f"For the figures, each of {info['folds']} folds by patient was calibrated on the others.",
+    ]
 
 
 def _protocol(run: Run) -> str:
@@ -73,6 +87,8 @@ def _training(run: Run) -> list[str]:
         f"in augmented batches of {recipe.batch_size}, for at most {recipe.epochs:,} epochs.",
         f"The epoch {epochs}with the best validation {MONITORS[recipe.monitor]} was kept.",
     ]
+    if recipe.fine_tuned:
+        sentences.append(f"It was fine-tuned from a model trained on {info['trained_on']}.")
     if sources := recipe.pretrained():
         sentences.append(f"It started from the weights {' and '.join(sources)}.")
     sentences += recipe.training_sentences(info)

@@ -7,13 +7,14 @@ from typing import Any
 
 from common import console, parallel, run_writer, runs
 from common.arguments import as_whole_number
-from common.data.splits import shortfalls
+from common.data.splits import Split, shortfalls
 from common.errors import InputError
 from common.evaluation import frozen
 from common.evaluation.scoring import Outcome
 from common.files import write_arrays
 from common.networks.trained import TrainedModel
 from common.runs import Run
+from common.training.fine_tuning import Start
 from common.training.one_fold import Fold, seen_prints, tested
 from common.training.task import NetworkTask, Task
 
@@ -28,23 +29,25 @@ def fit(
     seed: int,
     overwrite: bool = False,
     cluster: str | None = None,
+    source: TrainedModel[Any] | None = None,
 ) -> list[Run]:
     """Run each task into its folder: cross-validated, or on one split with `folds=None`.
 
     All their folds are independent jobs. Work that a folder already holds is not done again.
+    With a `source`, its networks are fine-tuned.
     """
     seed = as_whole_number(seed, "--seed", 0, 2**31 - 1)
     pending: dict[Path, list[Fold]] = {}
-    notes = []
+    notes: list[str] = []
     with ExitStack() as held:
         for folder, task in tasks.items():
-            plan = _plan(folder, task, folds, seed)
+            plan = _plan(folder, task, folds, seed, source)
             splits = [fold.split for fold in plan]
-            models = [fold.model_file.relative_to(folder.resolve()).as_posix() for fold in plan]
-            info = run_writer.describe(task, splits, shortfalls(task.samples, splits))
+            info = _record(task, splits, source)
             info |= {"command": "cv" if folds else "train", "seed": seed}
+            models = [fold.model_file.relative_to(folder.resolve()).as_posix() for fold in plan]
             info["models"] = models if isinstance(task, NetworkTask) else []
-            inputs = [*task.samples.inputs, *map(Path, task.recipe.pretrained())]
+            inputs = [*task.samples.inputs, *map(Path, task.recipe.pretrained()), *(source.inputs if source else ())]
             held.enter_context(run_writer.claimed(folder, info, task.recipe, inputs=inputs, overwrite=overwrite))
             if runs.is_finished(folder):
                 console.say(f"{folder} already holds this run. --overwrite trains it again.")
@@ -56,6 +59,15 @@ def fit(
             console.say(f"Note: {note}")
         _run_folds(pending, cluster)
     return [Run.open(folder) for folder in tasks]
+
+
+def _record(task: Task[Any], splits: list[Split], source: TrainedModel[Any] | None) -> dict[str, Any]:
+    samples, notes = task.samples, shortfalls(task.samples, splits)
+    if source is None:
+        return run_writer.describe(task, splits, notes)
+    frozen.require_unseen(source, samples)
+    info = run_writer.describe(task, splits, notes + frozen.notes(source, samples))
+    return info | frozen.provenance(source, samples) | {"cautions": frozen.cautions(source, samples)}
 
 
 def _run_folds(plans: Mapping[Path, list[Fold]], cluster: str | None) -> None:
@@ -70,7 +82,9 @@ def _run_folds(plans: Mapping[Path, list[Fold]], cluster: str | None) -> None:
             run_writer.finish(folder, fold.task, [each.split for each in plans[folder]], outcomes)
 
 
-def _plan(folder: Path, task: Task[Any], folds: int | None, seed: int) -> list[Fold]:
+def _plan(
+    folder: Path, task: Task[Any], folds: int | None, seed: int, source: TrainedModel[Any] | None = None
+) -> list[Fold]:
     samples = task.samples
     samples.require_sound()
     present = samples.counts.index[samples.counts["samples"] > 0]
@@ -92,6 +106,7 @@ def _plan(folder: Path, task: Task[Any], folds: int | None, seed: int) -> list[F
             (root / f"fold-{number}" if folds else root) / runs.MODEL,
             root / runs.PROGRESS / str(number),
             f"{root.name}, fold {number} of {len(splits)}" if folds else root.name,
+            Start(source, (number - 1) % len(source.abouts)) if source else None,
         )
         for number, split in enumerate(splits, start=1)
     ]
@@ -104,15 +119,9 @@ def evaluate(model: TrainedModel[Any], task: NetworkTask[Any], out: Path, *, ove
     frozen.require_unseen(model, samples)
     if not len(split.test):
         raise InputError(f"{samples.name} has no sample of the model's classes: {', '.join(model.classes)}.")
-    info: dict[str, Any] = run_writer.describe(task, [split], frozen.notes(model, samples)) | {
-        "command": "evaluate",
-        "seed": runs.read_record(model.run_folder)["seed"] if model.run_folder else None,
-        "models": [],
-        "members": len(model.files),
-        "trained_on": model.trained_on,
-        "model_fingerprint": model.fingerprint,
-        "synthetic": samples.synthetic or model.synthetic,
-    }
+    info = run_writer.describe(task, [split], frozen.notes(model, samples)) | frozen.provenance(model, samples)
+    seed = runs.read_record(model.run_folder)["seed"] if model.run_folder else None
+    info |= {"command": "evaluate", "seed": seed, "models": []}
     with run_writer.claimed(out, info, task.recipe, inputs=[*samples.inputs, *model.inputs], overwrite=overwrite):
         if not runs.is_finished(out):
             run_writer.finish(out, task, [split], [tested(task, model, split)])

@@ -10,11 +10,13 @@ import numpy as np
 from common import recipes
 from common.data import signatures
 from common.data.splits import Split
+from common.evaluation import frozen
 from common.evaluation.scoring import Outcome
 from common.networks import model_files
 from common.networks.pretrained import weights_record
 from common.networks.trained import TrainedModel
-from common.training.task import BaselineTask, Learned, NetworkTask, Task
+from common.training.fine_tuning import Start
+from common.training.task import PARTNER, BaselineTask, Learned, NetworkTask, Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,7 @@ class Fold:
     model_file: Path
     progress: Path  # a folder for its checkpoints and outcome
     label: str
+    start: Start | None = None  # the trained model to fine-tune
 
     @property
     def outcome_file(self) -> Path:
@@ -63,7 +66,13 @@ class Fold:
             "pretrained": [weights_record(source) for source in task.recipe.pretrained()],
             "temperature": 1.0,
         } | learned.about
-        model_files.save(learned.network, self.model_file, about, signatures.of(seen_prints(task, [self.split])))
+        seen = signatures.of(seen_prints(task, [self.split]))
+        if self.start:
+            source = self.start.model
+            seen = np.concatenate([source.signatures(), seen])
+            about |= {"trained_on": frozen.lineage(source, samples), "cautions": frozen.cautions(source, samples)}
+            about["synthetic"] |= source.synthetic
+        model_files.save(learned.network, self.model_file, about, seen)
 
         # The test set meets the saved file, so its figures are those of the model that users get.
         outcome = tested(task, TrainedModel.open(self.model_file, type(task.recipe)), self.split)
@@ -77,7 +86,7 @@ class Fold:
         from common.training import loop
 
         runtime.start_afresh(seed)
-        network = task.network()
+        network = self.start.network(task.samples.classes, name == PARTNER) if self.start else task.network()
         history = loop.train(
             network,
             task.feed(self.split, seed),
@@ -91,17 +100,21 @@ class Fold:
 
 
 def tested(task: NetworkTask[Any], model: TrainedModel[Any], split: Split) -> Outcome:
-    """A frozen model's outcome on a split, with what it ran on."""
+    """A frozen model's outcome on a split."""
+    outcome = task.test(model, split)
+    outcome.details.update(runtime_details(model))
+    return outcome
+
+
+def runtime_details(model: TrainedModel[Any]) -> dict[str, Any]:
     from common import runtime
 
-    outcome = task.test(model, split)
-    outcome.details.update(
-        parameters=model.networks[0].count_params(),
-        device=runtime.device(),
-        precision=runtime.precision(task.recipe.precision),
-        versions=runtime.versions(),
-    )
-    return outcome
+    return {
+        "parameters": model.networks[0].count_params(),
+        "device": runtime.device(),
+        "precision": runtime.precision(model.recipe.precision),
+        "versions": runtime.versions(),
+    }
 
 
 def seen_prints(task: Task[Any], splits: list[Split]) -> np.ndarray:

@@ -18,7 +18,8 @@ from common.training.feed import Feed
 if TYPE_CHECKING:
     from keras import Model
 
-SECOND_SEED = 1000  # added to the run's seed for an ensemble's second member
+PARTNER = "partner"  # the name of a second network, whose logits are averaged with the first's
+SECOND_SEED = 1000  # added to the run's seed for it
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ import numpy as np
 from common.data import augment
 from common.data.splits import Split
 from common.training.feed import Batch, Feed
-from common.training.task import SECOND_SEED, Learned, Trainer
+from common.training.task import PARTNER, SECOND_SEED, Learned, Trainer
 from lungild.data.splits import TissueSplit
 from lungild.patterns.tasks import MappingTask
 from lungild.recipes import UNET_PIXEL_MM
@@ -82,7 +82,7 @@ class PixelTask(MappingTask):
 
         learned = train(self, seed)
         if self.recipe.twin:
-            second = train(self, seed + SECOND_SEED, "partner")
+            second = train(self, seed + SECOND_SEED, PARTNER)
             learned = replace(learned, network=graphs.averaged(learned.network, second.network))
         return self.calibrated(learned, split)
 
