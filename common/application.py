@@ -24,10 +24,10 @@ Names = str | Iterable[str]
 
 
 class Prepare(Protocol[R]):
-    """Reads the data for each recipe, given a trained model's classes if there is one, and the columns to keep."""
+    """Reads the data for each recipe, in the classes of a trained `model` if there is one. `keep` names columns."""
 
     def __call__(
-        self, data: Path, recipes: Sequence[R], classes: tuple[str, ...] | None = None, keep: Sequence[str] = ()
+        self, data: Path, recipes: Sequence[R], model: TrainedModel[R] | None = None, keep: Sequence[str] = ()
     ) -> list[Task[R]]: ...
 
 
@@ -215,7 +215,7 @@ class Application(Generic[R]):
 
     def _frozen(self, run: Location, data: Location, keep: Names) -> tuple[TrainedModel[R], ClassifierTask[R]]:
         model = TrainedModel.open(run, self.kind)
-        (task,) = self.prepare(as_path(data, "data"), [model.recipe], model.classes, as_names(keep))
+        (task,) = self.prepare(as_path(data, "data"), [model.recipe], model, as_names(keep))
         assert isinstance(task, ClassifierTask)  # as its recipe made a model
         return model, task
 

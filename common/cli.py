@@ -140,7 +140,7 @@ def build(name: str, summary: str, example_study: str, task_help: str = "") -> t
 
         options: dict[str, Any] = {"folds": folds, "seed": seed, "overwrite": overwrite, "cluster": cluster}
         options |= {"rows": rows.replace(",", " ").split(), "settings": _settings(changes, task), "keep": keep or ()}
-        show_study(application().study(name, data, out, recipe=recipe, **options), out)
+        show_study(application().study(name, data, out, recipe=recipe, **options).table, out)
 
     @app.command(epilog=f"Example: {name} compare runs/best runs/fast")
     def compare(first: RunFolder, second: RunFolder) -> None:

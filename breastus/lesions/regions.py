@@ -1,6 +1,5 @@
 """From an image with a mask, a box or neither to the region that the network sees."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -12,6 +11,7 @@ import numpy as np
 from breastus.lesions import shape
 from breastus.lesions.boxes import Box, box_of_row, require_original_size
 from breastus.recipes import BreastRecipe
+from common.arguments import as_path
 from common.errors import InputError
 from common.loaders.manifests import Manifest, Row
 from common.loaders.outlines import read_labelme
@@ -112,14 +112,6 @@ def lesion_of_row(manifest: Manifest, row: Row) -> Lesion:
     if box is not None:
         require_original_size(row, lesion.picture)
     return lesion
-
-
-def as_path(value: object, name: str) -> Path:
-    if not isinstance(value, str | os.PathLike):
-        raise InputError(
-            f"{name} must be a file's path, not a value of type {type(value).__name__}. Save it as a file."
-        )
-    return Path(value)
 
 
 def as_box(value: object) -> Box:

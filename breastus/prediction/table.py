@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 from PIL import Image, PngImagePlugin
 
 from breastus.data.manifests import open_lesion_manifest, sample_ids
-from breastus.lesions.regions import Box, lesion_of_row, read_lesion
+from breastus.lesions.regions import Box, as_box, lesion_of_row, read_lesion
 from breastus.prediction.predictor import Predictor, View
 from common import console, outputs
 from common.arguments import Location, as_names, as_path, as_paths
@@ -83,13 +84,11 @@ def predict(
 
 
 def _as_boxes(boxes: Any) -> list[Box]:
-    try:
-        array = np.array(boxes, float)
-    except (TypeError, ValueError):
-        raise InputError("boxes must be numbers: x, y, width and height for each image.") from None
-    if array.size and (array.ndim not in (1, 2) or array.shape[-1] != 4):
-        raise InputError(f"boxes has the shape {array.shape}; it must hold x, y, width and height for each image.")
-    return [(x, y, width, height) for x, y, width, height in array.reshape(-1, 4).tolist()]
+    """One box, or any number of them."""
+    listed = list(boxes) if isinstance(boxes, Iterable) and not isinstance(boxes, str) else [boxes]
+    if len(listed) == 4 and all(isinstance(value, Real) for value in listed):
+        return [as_box(listed)]
+    return [as_box(box) for box in listed]
 
 
 def _views_of_manifest(predictor: Predictor, data: Path, combine: bool) -> tuple[Manifest, dict[int, View]]:

@@ -1,16 +1,12 @@
 """The short summaries that commands end with."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from common import console
 from common.report import prose
 from common.runs import Run
-
-if TYPE_CHECKING:
-    from common.training.studies import StudyResult
 
 
 def show_run(run: Run) -> None:
@@ -26,9 +22,9 @@ def show_run(run: Run) -> None:
     print(f"Run folder: {run.folder}")
 
 
-def show_study(result: "StudyResult", out: Path) -> None:
+def show_study(table: pd.DataFrame, out: Path) -> None:
     from common.report import tables
 
-    console.show(tables.study(result.table))
+    console.show(tables.study(table))
     print("The paper's columns come from its own, private data: context, not a target.")
     print(f"Table: {out / 'study.csv'}")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from common.errors import InputError
+from common.networks.trained import TrainedModel
 from common.training.task import Task
 from lungild.data.dataset import read_tissue
 from lungild.patterns.patch_task import PatchTask
@@ -14,13 +15,13 @@ from lungild.recipes import BASELINES, LungRecipe
 
 
 def prepare(
-    data: Path, recipes: Sequence[LungRecipe], classes: tuple[str, ...] | None = None, keep: Sequence[str] = ()
+    data: Path, recipes: Sequence[LungRecipe], model: TrainedModel[LungRecipe] | None = None, keep: Sequence[str] = ()
 ) -> list[Task[LungRecipe]]:
-    """`classes` are a trained model's; without them they come from the data."""
-    if classes:  # a frozen model on other data, however its own was split
+    """The classes are the trained `model`'s; without one they come from the data."""
+    if model:  # a frozen model on other data, however its own was split
         recipes = [replace(recipe, split="patient") for recipe in recipes]
     kinds = [_kind_of_task(recipe) for recipe in recipes]
-    samples, tissue = read_tissue(data, classes, keep)
+    samples, tissue = read_tissue(data, model.classes if model else None, keep)
     return [kind(recipe, samples, tissue) for kind, recipe in zip(kinds, recipes, strict=True)]
 
 

@@ -176,5 +176,5 @@ def test_shuffled_labels_score_at_chance(lung_data, tmp_path):
         table=samples.table.assign(truth=samples.table["truth"].to_numpy()[order]),
         targets=samples.targets[order],
     )
-    (run,) = cross_validation.fit("lungild", {tmp_path: replace(task, samples=shuffled)}, folds=None, seed=0)
+    (run,) = cross_validation.fit({tmp_path: replace(task, samples=shuffled)}, folds=None, seed=0)
     assert run.metrics["auc"] == pytest.approx(0.5, abs=0.06) and run.metrics["f_avg"] < 0.18
