@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from common.loaders.geometry import Scan
-from lungild.maps.colours import class_colours
+from lungild.maps.colours import class_colours, is_healthy
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,3 +27,9 @@ class Map:
     @property
     def colours(self) -> list[str]:
         return class_colours(self.classes)
+
+    @property
+    def tints(self) -> dict[int, str]:
+        """The colour of each label that pictures tint: all but healthy lung."""
+        pairs = enumerate(zip(self.classes, self.colours, strict=True), start=1)
+        return {label: colour for label, (name, colour) in pairs if not is_healthy(name)}

@@ -1,99 +1,121 @@
-"""A map for the eye: an overlay picture, and a page for stepping through the slices."""
+"""A map as still pictures: a sheet of slices with its numbers, and thumbnails for the cohort's page."""
 
-import cv2
+import io
+import math
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+from PIL import Image, ImageDraw
 
-from common.report import style
+from lungild.maps import captions, painting, viewer
+from lungild.maps.colours import LUNG_OUTLINE_COLOUR
+from lungild.maps.lettering import lettered
 from lungild.maps.mapped import Map
-from lungild.slices import lung_box, to_grey
+from lungild.maps.planes import choose_planes, slices_with_lung, spread
 
-DISPLAY_WINDOW_HU = (-1200, 250)
-MOST_PAGE_SLICES = 400
-TILE_PX = 400
-
-
-def _layers(result: Map, most: int) -> list[tuple[int, np.ndarray, np.ndarray]]:
-    """For up to `most` evenly spread slices with lung, from the head down: index, grey, and BGRA map."""
-    present = np.flatnonzero(result.lungs.any(axis=(1, 2)))[::-1]
-    if len(present) > most:
-        present = present[((np.arange(most) + 0.5) * len(present) / most).astype(int)]
-    spacing = result.scan.grid.spacing_mm
-    box = lung_box(result.lungs.max(axis=0), round(20 / spacing[0]))
-    tints = [
-        (*style.bgr(own), 45 if name == "healthy" else 130)
-        for name, own in zip(result.classes, result.colours, strict=True)
-    ]
-    palette = np.array([(0, 0, 0, 0), *tints], np.uint8)
-
-    def square_pixels(image: np.ndarray) -> np.ndarray:
-        return cv2.resize(image[box], None, fx=1, fy=spacing[0] / spacing[1], interpolation=cv2.INTER_NEAREST)
-
-    return [
-        (int(i), square_pixels(to_grey(result.scan.hu[i], DISPLAY_WINDOW_HU)), palette[square_pixels(result.labels[i])])
-        for i in present
-    ]
-
-
-def picture(result: Map) -> bytes:
-    """A PNG of up to twelve slices, with a legend."""
-    tiles = []
-    for index, grey, tint in _layers(result, 12):
-        alpha = tint[..., 3:] / 255
-        blend = (grey[..., None] * (1 - alpha) + tint[..., :3] * alpha).astype(np.uint8)
-        tile = cv2.resize(blend, (TILE_PX, round(TILE_PX * len(grey) / grey.shape[1])), interpolation=cv2.INTER_AREA)
-        tile[:22, :130] = 0
-        _write(tile, f"R   z {result.scan.grid.origins_mm[index, 2]:.0f} mm", 4, 16)
-        tiles.append(tile)
-    across = 4 if len(tiles) > 6 else 3
-    tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % across)
-    sheet = np.vstack([np.hstack(tiles[start : start + across]) for start in range(0, len(tiles), across)])
-
-    legend = np.zeros((26 * (-(-len(result.classes) // 4) + len(result.cautions)) + 8, *sheet.shape[1:]), np.uint8)
-    for index, (name, colour) in enumerate(zip(result.classes, result.colours, strict=True)):
-        x, y = 8 + index % 4 * sheet.shape[1] // 4, 22 + index // 4 * 26
-        cv2.rectangle(legend, (x, y - 14), (x + 16, y + 2), style.bgr(colour), cv2.FILLED)
-        _write(legend, name, x + 24, y)
-    for index, caution in enumerate(reversed(result.cautions)):
-        _write(legend, caution, 8, len(legend) - 12 - 26 * index)
-    return style.encoded(np.vstack([sheet, legend]))
-
-
-def _write(image: np.ndarray, text: str, x: int, y: int) -> None:
-    cv2.putText(image, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (255, 255, 255), 1, cv2.LINE_AA)
+THUMBNAIL_PX = (256, 192)
+SHEET_PX = 1600
+MOST_TILES = 12
+MARGIN_PX, TEXT_PX, TITLE_PX, SWATCH_PX = 12, 20, 30, 22
+LEGEND_COLUMNS = 3
+QUIET, CAUTION = "#bbbbbb", "#ffc04d"
 
 
 def thumbnails(result: Map) -> dict[str, bytes]:
-    """A "coronal" and an "axial" JPEG."""
-    row = int(result.lungs.any(axis=0).sum(axis=1).argmax())
-    views = {"coronal": result.scan.hu[::-1, row], "axial": result.scan.hu[result.lungs.sum(axis=(1, 2)).argmax()]}
-    return {
-        name: style.encoded(cv2.resize(to_grey(hu, DISPLAY_WINDOW_HU), (256, 192)), ".jpg")
-        for name, hu in views.items()
-    }
+    """A "coronal" and an "axial" JPEG of `THUMBNAIL_PX`. A single slice has no coronal one."""
+    planes = choose_planes(result)
+    views = {}
+    if len(result.labels) > 1:
+        views["coronal"] = painting.coronal(result, planes, THUMBNAIL_PX)
+    views["axial"] = painting.axial(result, planes.axial, planes.box, THUMBNAIL_PX)
+    return {name: _encoded(Image.fromarray(view), "JPEG", quality=80, subsampling=0) for name, view in views.items()}
 
 
-def page(result: Map, name: str = "", quantities: pd.DataFrame | None = None) -> str:
-    quantities = result.quantities if quantities is None else quantities
-    slices = [
-        {
-            "z": round(float(result.scan.grid.origins_mm[index, 2]), 1),
-            "ct": style.data_url("image/jpeg", style.encoded(grey, ".jpg")),
-            "map": style.data_url("image/png", style.encoded(tint)),
-        }
-        for index, grey, tint in _layers(result, MOST_PAGE_SLICES)
-    ]
-    regions = [
-        (region, own["ml"].sum(min_count=1), own["percent"].tolist())
-        for region, own in (() if quantities is None else quantities.groupby("region", sort=False))
-    ]
-    legend = list(zip(result.classes, result.colours, strict=True))
-    return style.render(
-        "lungild.maps",
-        "viewer.html.jinja",
-        name=name or result.name,
-        slices=slices,
-        regions=regions,
-        legend=legend,
-        cautions=result.cautions,
-    )
+def picture(result: Map) -> bytes:
+    """A PNG of the name, cautions and numbers, above a coronal view and up to eleven slices spread over the lungs."""
+    blocks = [_text(result.name, size_px=TITLE_PX), _text(captions.PURPOSE, QUIET)]
+    blocks += [_text(caution, CAUTION) for caution in result.cautions]
+    blocks += _rows(_legend(result), LEGEND_COLUMNS)
+    numbers = [f"{heading}: {value}" for heading, value in captions.whole_lung(result).items()]
+    blocks += _rows([_text(number, QUIET, width_px=SHEET_PX // 4) for number in numbers], 4)
+    tiles = _tiles(result)
+    blocks += _rows(tiles, SHEET_PX // tiles[0].width)
+
+    sheet = Image.new("RGB", (SHEET_PX, MARGIN_PX + sum(block.height for block in blocks)))
+    top = MARGIN_PX
+    for block in blocks:
+        sheet.paste(block, (0, top))
+        top += block.height
+    return _encoded(sheet, "PNG", compress_level=2)
+
+
+def page(result: Map, name: str, quantities: pd.DataFrame) -> str:
+    return viewer.page(replace(result, name=name, quantities=quantities))
+
+
+def _tiles(result: Map) -> list[Image.Image]:
+    planes = choose_planes(result)
+    indices = spread(slices_with_lung(result), MOST_TILES - 1)[::-1]
+    count = len(indices) + 1
+    width = SHEET_PX // max(2, math.ceil(math.sqrt(count)))
+    size_px = (width - MARGIN_PX, round(0.75 * width))
+    views = [(captions.slice_caption(result, i), painting.axial(result, i, planes.box, size_px)) for i in indices]
+    if len(result.labels) > 1:
+        views.insert(0, ("Coronal", painting.coronal(result, planes, size_px)))
+    return [_tile(caption, view) for caption, view in views]
+
+
+def _tile(caption: str, view: np.ndarray) -> Image.Image:
+    """The view under a line that holds its caption, between R and L."""
+    heading_px, width = 2 * TEXT_PX, view.shape[1] + MARGIN_PX
+    tile = Image.fromarray(np.pad(view, ((heading_px, 0), (MARGIN_PX // 2, MARGIN_PX // 2), (0, 0))))
+    _, font = lettered(caption, 17, width)
+    for text, x in (("R", 3 * MARGIN_PX), (caption, width / 2), ("L", width - 3 * MARGIN_PX)):
+        ImageDraw.Draw(tile).text((x, heading_px - 6), text, "white", font, anchor="ms")
+    return tile
+
+
+def _legend(result: Map) -> list[Image.Image]:
+    entries = []
+    for entry in captions.legend(result):
+        name = entry.name if entry.colour else f"{entry.name} (untinted)"
+        numbers = ", ".join(number for number in (entry.percent, entry.volume) if number not in ("", "–"))
+        entries.append(_with_swatch(f"{name}: {numbers}" if numbers else name, entry.colour, entry.colour or QUIET))
+    return [*entries, _with_swatch("lung outline", None, LUNG_OUTLINE_COLOUR)]
+
+
+def _with_swatch(text: str, fill: str | None, outline: str) -> Image.Image:
+    width, indent = SHEET_PX // LEGEND_COLUMNS, MARGIN_PX + SWATCH_PX
+    words = _text(text, width_px=width - indent)
+    entry = Image.new("RGB", (width, words.height))
+    entry.paste(words, (indent, 0))
+    ImageDraw.Draw(entry).rectangle((MARGIN_PX, 0, indent - 1, SWATCH_PX - 1), fill, outline, width=2)
+    return entry
+
+
+def _text(text: str, colour: str = "white", size_px: int = TEXT_PX, width_px: int = SHEET_PX) -> Image.Image:
+    """As tall as its lines need."""
+    lines, font = lettered(text, size_px, width_px - 2 * MARGIN_PX)
+    line_px = round(1.3 * size_px)
+    block = Image.new("RGB", (width_px, len(lines) * line_px + MARGIN_PX // 2))
+    for number, line in enumerate(lines):
+        ImageDraw.Draw(block).text((MARGIN_PX, number * line_px), line, colour, font)
+    return block
+
+
+def _rows(cells: list[Image.Image], across: int) -> list[Image.Image]:
+    rows = []
+    for start in range(0, len(cells), across):
+        in_row = cells[start : start + across]
+        row = Image.new("RGB", (SHEET_PX, max(cell.height for cell in in_row)))
+        for column, cell in enumerate(in_row):
+            row.paste(cell, (column * cell.width, 0))
+        rows.append(row)
+    return rows
+
+
+def _encoded(image: Image.Image, kind: str, **options: int) -> bytes:
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
