@@ -15,7 +15,8 @@ from common.runs import Run
 RESAMPLES = 10_000
 BLOCK = 100  # resamples held in memory at once
 # The papers' tests are withheld below this many effective patients with a finding, or without it.
-FEWEST_FOR_PAPERS_TESTS = 20
+FEWEST_FOR_PAPERS_TESTS = 10
+LEVEL = 0.05
 COLUMNS = ("class", "auc_a", "auc_b", "p", "p_bootstrap", "p_delong", "p_dbm")
 # Which samples are positive, and each method's scores.
 Finding = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -154,8 +155,8 @@ def compare(first: Run, second: Run) -> pd.DataFrame:
     Returns:
         A row for the positive classes together, or else for each judged class and for their `mean`. `p` is the
         patient jackknife's two-sided p-value. `p_bootstrap`, `p_delong` and `p_dbm` are those of the papers' tests.
-        A p-value is NaN where its test does not hold: with too few patients, or, for the last two, where a patient
-        has several cases.
+        A p-value is NaN where its test does not hold: with too few patients, and where a patient has several
+        cases, the last two always and the bootstrap if it alone is under 0.05.
     """
     findings, patient = _findings(first, second)
     if not findings:
@@ -178,4 +179,7 @@ def compare(first: Run, second: Run) -> pd.DataFrame:
         a, b = mean
         row = {"class": "mean", "auc_a": a.value, "auc_b": b.value, "p": intervals.p_of_difference(a, b)}
         rows.append(row | {"p_bootstrap": resampled[-1].p if all(enough) else np.nan})
-    return pd.DataFrame(rows, columns=list(COLUMNS))
+    table = pd.DataFrame(rows, columns=list(COLUMNS))
+    if not independent:  # the bootstrap then rejects too often, even with many patients
+        table.loc[(table["p_bootstrap"] < LEVEL) & (table["p"] >= LEVEL), "p_bootstrap"] = np.nan
+    return table

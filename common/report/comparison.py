@@ -22,6 +22,6 @@ def show_tests(table: pd.DataFrame) -> None:
     if table[tests].isna().any(axis=None):
         print(
             f"A dash is a test that would not hold. p needs {FEWEST_PATIENTS} patients with the class and as many "
-            f"without. The papers' tests\nneed the worth of {FEWEST_FOR_PAPERS_TESTS} equally large patients on each "
-            "side, and the last two also need one case per patient."
+            f"without,\nand the papers' tests {FEWEST_FOR_PAPERS_TESTS}, or more if their sizes differ. Where a "
+            "patient has several cases, the last two\nare left out, and so is a bootstrap that alone is significant."
         )

@@ -84,7 +84,7 @@ def _classification(run: Run) -> dict[str, str]:
     if not any(counts["too_few"] and counts["samples"] for counts in metrics["per_class"].values()):
         del names["f_avg_judged"]
     if metrics.get("operating_point"):
-        names |= {key: f"{names[key]} of the likeliest class" for key in ("sensitivity", "specificity", "ppv", "npv")}
+        names |= {key: f"{names[key]}, by the likeliest class" for key in ("sensitivity", "specificity", "ppv", "npv")}
     lines = {name: stated(metrics[key], metrics["intervals"][key]) for key, name in names.items() if key in metrics}
     lines["Calibration error"] = figure(metrics["ece"])
     for name, figures in metrics.get("less_input", {}).items():

@@ -78,6 +78,15 @@ def test_a_p_value_needs_enough_patients(patients, given, tmp_path, capsys):
     assert "A dash is a test that would not hold" in capsys.readouterr().out
 
 
+def test_a_bootstrap_that_alone_is_significant_is_withheld(tmp_path):
+    samples = np.arange(12 * 40)
+    first, second = two_runs(tmp_path, samples % 2, samples // 40, skills=(1.4, 1.2))
+    (row,) = significance.compare(first, second).to_dict("records")
+    scores = [run.predictions.sort_values("id")["p_m"].to_numpy() for run in (first, second)]
+    assert significance.bootstrap([(samples % 2 == 1, *scores)], samples // 40)[0].p < 0.05 < row["p"]
+    assert np.isnan(row["p_bootstrap"])
+
+
 def test_runs_of_other_cases_are_refused(tmp_path):
     first, _ = two_runs(tmp_path / "one", np.arange(20) % 2, range(20))
     second, _ = two_runs(tmp_path / "other", np.arange(22) % 2, range(22))
