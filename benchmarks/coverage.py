@@ -1,6 +1,6 @@
 """How often the 95% intervals hold the truth, and the paired test rejects a true null, in simulated cohorts.
 
-    python benchmarks/coverage.py [--cohorts 1000] [--seed 1]
+    python benchmarks/coverage.py [--cohorts 1000] [--seed 2]
 
 Cohorts are drawn with replacement from a made-up population, whose own figures are therefore the exact truth.
 """
@@ -222,7 +222,7 @@ def simulate(cohorts: int, seed: int, sizes: Sequence[int] = SIZES) -> pd.DataFr
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cohorts", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     options = parser.parse_args()
     table = simulate(options.cohorts, options.seed)
     print("| Data | Measure | " + " | ".join(map(str, SIZES)) + " |\n|" + "---|" * (len(SIZES) + 2))

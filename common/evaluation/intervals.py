@@ -133,7 +133,8 @@ def p_of_difference(a: Estimate, b: Estimate) -> float:
     left_out = a.left_out / a.slope - b.left_out / b.slope
     if standard_error(left_out) < NEGLIGIBLE:
         return weakest
-    freedom = _freedom(left_out, patients)
+    # Where the same few patients cause both methods' errors, their difference hides how few they are.
+    freedom = min(_freedom(left_out, patients), max(_freedom(a.left_out, patients), _freedom(b.left_out, patients)))
     prior = 2 * (1 - np.corrcoef(a.left_out, b.left_out)[0, 1]) * PRIOR_SPREAD**2 / patients
     variance = (freedom * standard_error(left_out) ** 2 + prior) / (freedom + 1)
     return min(weakest, _two_sided(special.logit(a.value) - special.logit(b.value), variance, freedom))

@@ -47,7 +47,8 @@ def test_compare_matches_calculations_from_the_definitions(tmp_path):
     assert stats.norm.isf(row["p_bootstrap"] / 2) == pytest.approx(abs(gain.mean()) / np.std(resampled), rel=0.04)
 
     logits = left_a / (a.mean() * (1 - a.mean())) - left_b / (b.mean() * (1 - b.mean()))
-    freedom = min(29, 80 / (stats.kurtosis(logits, fisher=False) - 1))
+    of_difference, *of_each = 80 / (stats.kurtosis([logits, left_a, left_b], axis=1, fisher=False) - 1)
+    freedom = min(29, of_difference, max(of_each))
     prior = 2 * (1 - stats.pearsonr(left_a, left_b).statistic) * PRIOR_SPREAD**2 / 30
     error = ((freedom * 79 * logits.var() + prior) / (freedom + 1)) ** 0.5
     statistic = (special.logit(a.mean()) - special.logit(b.mean())) / error
