@@ -57,11 +57,12 @@ def page(result: Map, name: str, quantities: pd.DataFrame) -> str:
 def _tiles(result: Map) -> list[Image.Image]:
     planes = choose_planes(result)
     indices = spread(slices_with_lung(result), MOST_TILES - 1)[::-1]
-    count = len(indices) + 1
-    width = SHEET_PX // max(2, math.ceil(math.sqrt(count)))
+    has_coronal = len(result.labels) > 1
+    count = len(indices) + 1 if has_coronal else 1
+    width = SHEET_PX // math.ceil(math.sqrt(count))
     size_px = (width - MARGIN_PX, round(0.75 * width))
     views = [(captions.slice_caption(result, i), painting.axial(result, i, planes.box, size_px)) for i in indices]
-    if len(result.labels) > 1:
+    if has_coronal:
         views.insert(0, ("Coronal", painting.coronal(result, planes, size_px)))
     return [_tile(caption, view) for caption, view in views]
 

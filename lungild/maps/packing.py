@@ -17,10 +17,10 @@ BUDGET_BYTES, BUDGET_VOXELS = 18_000_000, 300 * 512 * 512
 # The JPEGs hold 256 levels, 8 HU apart.
 LOWEST_HU, STEP_HU = -1024, 8
 HIGHEST_HU = LOWEST_HU + 255 * STEP_HU
-# From the finest. Noise takes most of the bytes, so it is smoothed away from the lungs before the lungs lose more.
+# From the finest. Noise takes most of the bytes, so soft tissue is smoothed before the lungs lose more.
 QUANTISERS = (3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 20, 24, 32, 48, 96, 255)
 SMOOTHED_FROM_QUANTISER = 5
-UNSMOOTHED_MARGIN_MM = 5
+SMOOTHED_ABOVE_HU = -250  # aerated lung stays sharp even where the mask has missed it
 SAMPLE_SLICES = 10
 
 
@@ -31,7 +31,7 @@ class Packed:
     ct: list[bytes]  # JPEG; or if exact, deflated int16 HU: the low bytes, then the high bytes
     masks: list[bytes]  # deflated: a byte of label per pixel, then a bit of lung, then a bit of emphysema
     error_hu: int | None  # 95% of the sampled lung pixels are this near their true value; None if exact
-    smoothed: bool = False  # whether the CT is smoothed away from the lungs
+    smoothed: bool = False  # whether soft tissue and bone outside the lungs are smoothed
 
 
 def pack(result: Map, box: tuple[slice, slice]) -> Packed:
@@ -72,9 +72,9 @@ def _jpeg(result: Map, index: int, box: tuple[slice, slice], quantiser: int) -> 
     hu = result.scan.hu[index][box].clip(LOWEST_HU, HIGHEST_HU)
     levels = cv2.convertScaleAbs(hu, alpha=1 / STEP_HU, beta=-LOWEST_HU / STEP_HU)
     if quantiser >= SMOOTHED_FROM_QUANTISER:
-        reach = [2 * round(UNSMOOTHED_MARGIN_MM / spacing) + 1 for spacing in result.scan.grid.spacing_mm]
-        near_lung = cv2.dilate(result.lungs[index][box], np.ones(reach, np.uint8))
-        levels = cv2.copyTo(levels, near_lung, cv2.GaussianBlur(levels, (5, 5), 0))
+        smooth = cv2.GaussianBlur(levels, (5, 5), 0)
+        sharp = (result.lungs[index][box] > 0) | (smooth < (SMOOTHED_ABOVE_HU - LOWEST_HU) // STEP_HU)
+        levels = cv2.copyTo(levels, sharp.view(np.uint8), smooth)
     file = io.BytesIO()
     Image.fromarray(levels).save(file, "JPEG", qtables=[[quantiser] * 64], optimize=True)
     return file.getvalue()

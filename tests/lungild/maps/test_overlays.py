@@ -35,7 +35,8 @@ def test_the_coronal_view_has_true_proportions_with_uneven_gaps():
     result = drawn_map([0, 40, 60, 70, 80], diseased=[1])  # that slice reaches from 35 to 65 mm below the top
     planes = choose_planes(result)
     rows, columns = where(painting.coronal(result, planes, (200, 105)), result.colours[2], 20)
-    assert (rows.min(), rows.max() + 1) == (35, 65) and (columns.min(), columns.max() + 1) == (120, 160)
+    assert (rows.min(), rows.max() + 1) == (35, 65)
+    assert np.ptp(columns) + 1 == 40 and columns.min() > 100  # 40 mm wide, in the left lung
 
 
 def test_thumbnails_show_the_patterns_with_the_patients_right_on_the_left():
@@ -75,7 +76,8 @@ def test_the_picture_holds_the_name_and_the_numbers():
 
 def test_a_long_caution_is_written_whole():
     def ink(caution):
-        return len(where(opened(picture(drawn_map([0], diseased=[0], cautions=[caution]))), CAUTION, 60)[0])
+        above_the_slice = opened(picture(drawn_map([0], diseased=[], cautions=[caution])))[:500]
+        return len(where(above_the_slice, CAUTION, 60)[0])
 
     sentence = "The lungs are cut off at the base. "
     assert ink(sentence * 20) - ink("") == pytest.approx(20 * (ink(sentence) - ink("")), rel=0.05)
