@@ -50,7 +50,9 @@ def main():
     ):
         with tempfile.TemporaryDirectory() as folder:
             data = phantom.write_phantoms(Path(folder), patients=10, seed=100)
-            recipes = [changed(own, {"weights": "", "epoch_size": 100_000}) for own in application.recipes.values()]
+            recipes = [
+                changed(recipe, {"weights": "", "epoch_size": 100_000}) for recipe in application.recipes.values()
+            ]
             for task in application.prepare(data, recipes, None, ()):
                 waiting, making = shares(task)
                 print(

@@ -29,7 +29,9 @@ def main(name, data, out, minutes="60"):
 
     slow = api.train(data, Path(out, "paper"), recipe="paper", settings={"epochs": epochs}, overwrite=True)
     fast = api.train(data, Path(out, "fast"), settings=alike, overwrite=True)
-    assert [own["validation"] for own in slow.info["splits"]] == [own["validation"] for own in fast.info["splits"]]
+    assert [split["validation"] for split in slow.info["splits"]] == [
+        split["validation"] for split in fast.info["splits"]
+    ]
     stock_seconds, elapsed = len(slow.history) * samples / stock, fast.history["seconds"].cumsum()
     print(f"stock: {stock:.0f} samples/s, so {len(slow.history)} epochs of the paper's in {stock_seconds / 60:.0f} min")
     print(f"fast: at best {fast.history[measure].max():.3f} in {len(elapsed)} epochs, {elapsed.iloc[-1]:.0f} s")

@@ -56,7 +56,7 @@ def stock(name, model_file):
     model = keras.saving.load_model(model_file)
     model.compile("adam", "categorical_crossentropy")
     data = batch(name)
-    return rate(name, lambda steps: model.fit(*(np.concatenate([own] * steps) for own in data), 128, verbose=0))
+    return rate(name, lambda steps: model.fit(*(np.concatenate([array] * steps) for array in data), 128, verbose=0))
 
 
 def pytorch(name, _):
@@ -96,17 +96,17 @@ def rates(name, rivals):
     with tempfile.TemporaryDirectory() as scratch:
         for contender in ("ours", *rivals) * ROUNDS:
             line = [sys.executable, __file__, "--one", contender, name, f"{scratch}/model.keras"]
-            own = float(subprocess.run(line, capture_output=True, text=True, check=True).stdout)
-            found[contender] = max(own, found.get(contender, 0))
+            per_second = float(subprocess.run(line, capture_output=True, text=True, check=True).stdout)
+            found[contender] = max(per_second, found.get(contender, 0))
     return found
 
 
 def main(names):
     for name in names:
-        found = rates(name, ["stock"] + ["pytorch"] * bool(importlib.util.find_spec("torch")))
-        for contender, own in found.items():
-            print(f"{name:7}{contender:8}{own:7.1f} samples/s", end="")
-            print(f"   ours is {found['ours'] / own:.2f} times this" * (contender != "ours"))
+        found = rates(name, ["stock", "pytorch"] if importlib.util.find_spec("torch") else ["stock"])
+        for contender, per_second in found.items():
+            print(f"{name:7}{contender:8}{per_second:7.1f} samples/s", end="")
+            print(f"   ours is {found['ours'] / per_second:.2f} times this" if contender != "ours" else "")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ class Slice:
 
 def rescaled(array: np.ndarray, spacing_mm: tuple[float, float], pixel_mm: float) -> np.ndarray:
     """At another pixel size: Hounsfield units (int16) interpolated to float32, masks and labels by nearest."""
-    size = [max(1, round(count * own / pixel_mm)) for count, own in zip(array.shape, spacing_mm, strict=True)]
+    size = [max(1, round(count * step_mm / pixel_mm)) for count, step_mm in zip(array.shape, spacing_mm, strict=True)]
     if array.dtype == np.int16:
         coarser = pixel_mm > 1.2 * max(spacing_mm)
         method = cv2.INTER_AREA if coarser else cv2.INTER_LINEAR

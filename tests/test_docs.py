@@ -68,8 +68,8 @@ def test_the_readme_runs(command, lung_data, breast_data, tmp_path, monkeypatch)
     for line in "".join(blocks(ROOT / "README.md", "sh")).splitlines():
         words = shlex.split(line, comments=True)
         if words != ["make", "test"]:
-            for own in commands_of_make(words[1:], tmp_path) if words[0] == "make" else [words]:
-                status, output, errors = command(*own)
+            for call in commands_of_make(words[1:], tmp_path) if words[0] == "make" else [words]:
+                status, output, errors = command(*call)
                 assert status == 0 and output, (line, errors)
     assert (tmp_path / "runs/report.html").read_text().count("<h2>") == 4
     assert (tmp_path / "maps/patient1/overlay.png").exists() and "malignancy" in output
@@ -89,7 +89,7 @@ def test_commands_parse_and_links_lead_somewhere(page):
         assert linked.exists(), target
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
-            assert anchor in [re.sub(r"[^\w -]", "", own).lower().replace(" ", "-") for own in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 def test_make_passes_paths_as_text(tmp_path):

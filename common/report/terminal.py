@@ -5,14 +5,14 @@ from pathlib import Path
 import pandas as pd
 
 from common import console
-from common.report import prose
+from common.report import prose, tables
 from common.runs import Run
 
 
 def show_run(run: Run) -> None:
     rows = [
-        {"class": name} | {key: own[key] for key in ("samples", "patients", "sensitivity", "ppv", "auc")}
-        for name, own in run.metrics["per_class"].items()
+        {"class": name} | {key: figures[key] for key in ("samples", "patients", "sensitivity", "ppv", "auc")}
+        for name, figures in run.metrics["per_class"].items()
     ]
     console.show(pd.DataFrame(rows))
     for name, value in prose.headline(run).items():
@@ -23,8 +23,6 @@ def show_run(run: Run) -> None:
 
 
 def show_study(table: pd.DataFrame, out: Path) -> None:
-    from common.report import tables
-
     console.show(tables.study(table))
     print("The paper's columns come from its own, private data: context, not a target.")
     print(f"Table: {out / 'study.csv'}")

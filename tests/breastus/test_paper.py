@@ -12,13 +12,13 @@ from tests.builders import manifest_of, saved, sets
 def test_the_network():
     model = networks.build(PAPER, 4)
     convolutions = [model.get_layer(f"conv{number}") for number in range(1, 5)]
-    assert [own.output.shape[1:] for own in convolutions] == [
+    assert [layer.output.shape[1:] for layer in convolutions] == [
         (112, 112, 64),
         (55, 55, 192),
         (27, 27, 256),
         (13, 13, 256),
     ]
-    assert [own.kernel_size[0] for own in convolutions] == [7, 5, 3, 3]
+    assert [layer.kernel_size[0] for layer in convolutions] == [7, 5, 3, 3]
     order = [layer.name[:4] for layer in model.layers if layer.name.startswith(("conv", "norm", "pool", "dense"))]
     assert order == ["conv", "norm", "pool"] * 3 + ["conv", "pool", "dens", "dens"]
     assert model.get_layer("pool4").output.shape[1:] == (6, 6, 256)

@@ -37,7 +37,7 @@ def test_the_wrong_applications_run_and_missing_data(command, lung_run, tmp_path
 
 @pytest.mark.parametrize("cli", [lungild.cli, breastus.cli])
 def test_every_command_has_an_example(cli):
-    assert all("Example:" in own.epilog for own in typer.main.get_command(cli.app).commands.values())
+    assert all("Example:" in command.epilog for command in typer.main.get_command(cli.app).commands.values())
 
 
 def test_light_commands_do_not_import_tensorflow(lung_data, breast_data, lung_run, tmp_path):

@@ -72,7 +72,7 @@ def test_rows_share_splits_whatever_their_recipes(base, breast_data, tmp_path):
     application = breastus.api.APPLICATION
     chosen = application.studies["methods"].recipes(application.recipes, base, {}, ["features", "proposed", "best"])
     tasks = application.prepare(saved(table, tmp_path), list(chosen.values()), None)
-    tested = [[own.samples.table["id"][split.test].tolist() for split in own.splits(3, 0)] for own in tasks]
+    tested = [[task.samples.table["id"][split.test].tolist() for split in task.splits(3, 0)] for task in tasks]
     assert tested[0] == tested[1] == tested[2]
 
 
