@@ -33,7 +33,7 @@ def main():
     from lungild import phantom
     from lungild.data.patches import PATTERNS, PIXEL_MM
     from lungild.lungs import finding
-    from lungild.maps.one_scan import Model
+    from lungild.maps.labelling import Model
     from lungild.patterns import networks
     from lungild.recipes import PAPER
 

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -32,10 +33,16 @@ Folds = Annotated[int, typer.Option(help="Number of folds. The data's fold colum
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what --out holds.")]
 Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Report = Callable[[list[Path], Path, bool], Path | None]  # of folders, the page to write, and --overwrite
 
 
-def build(name: str, summary: str, example_study: str, task_help: str = "") -> typer.Typer:
-    """The application `name`, whose `api` module holds its `APPLICATION`. `task_help` shows the option --task."""
+def build(
+    name: str, summary: str, example_study: str, task_help: str = "", other_report: Report | None = None
+) -> typer.Typer:
+    """The application `name`, whose `api` module holds its `APPLICATION`. `task_help` shows the option --task.
+
+    `report` first offers its folders to `other_report`, which writes their page or returns None.
+    """
     task_option = typer.Option(None, help=task_help, hidden=not task_help)
     app = typer.Typer(
         help=f"{summary} Research software, not a medical device.",
@@ -159,7 +166,8 @@ def build(name: str, summary: str, example_study: str, task_help: str = "") -> t
         """Write one self-contained page for any set of runs."""
         from common.report.page import write_report
 
-        print(f"Report: {write_report(runs, out, overwrite=overwrite)}")
+        page = other_report(runs, out, overwrite) if other_report else None
+        print(f"Report: {page or write_report(runs, out, overwrite=overwrite)}")
 
     @app.command(epilog=f"Example: {name} phantom --out data/phantoms/{name}")
     def phantom(

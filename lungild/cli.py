@@ -1,14 +1,22 @@
 """The `lungild` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from common import cli
 from common.errors import InputError
 
-app = cli.build("lungild", "Classify interstitial lung disease patterns on CT, and map whole scans.", "leakage")
+
+def _report_of_maps(folders: list[Path], out: Path, overwrite: bool) -> Path | None:
+    from lungild.maps.index_page import report_of_maps
+
+    return report_of_maps(folders, out, overwrite)
+
+
+SUMMARY = "Classify interstitial lung disease patterns on CT, and map whole scans."
+app = cli.build("lungild", SUMMARY, "leakage", other_report=_report_of_maps)
 
 ScanPath = Annotated[Path, typer.Argument(help="A DICOM folder or file, or a NIfTI, NRRD or MHA volume.")]
 Series = Annotated[str | None, typer.Option(help="The DICOM series, where the folder holds several.")]
@@ -53,18 +61,39 @@ def map_(
     dicom_seg: Annotated[
         bool, typer.Option("--dicom-seg", help="Also write a DICOM SEG, with its study's tags.")
     ] = False,
+    keep: cli.Keep = None,
     overwrite: cli.Overwrite = False,
     cluster: cli.Cluster = None,
 ) -> None:
     """Map and quantify whole scans. The same command skips the scans that are done."""
-    from lungild.maps.cohort import map_scans, show
+    from lungild.maps.cohort import map_scans
+    from lungild.maps.terminal import show
 
-    extras = {"probabilities": probabilities, "dicom_seg": dicom_seg, "overwrite": overwrite}
-    cohort = map_scans(run, scans, out, step=step, lungs=lungs, series=series, cluster=cluster, **extras)
+    options: dict[str, Any] = {"probabilities": probabilities, "dicom_seg": dicom_seg, "keep": keep or ()}
+    options |= {"step": step, "lungs": lungs, "series": series, "overwrite": overwrite, "cluster": cluster}
+    cohort = map_scans(run, scans, out, **options)
     show(cohort, out)
-    if cohort.failures:
-        listing = "".join(f"\n  {name}: {reason}" for name, reason in cohort.failures.items())
-        raise InputError(f"{len(cohort.failures)} scans were not mapped:{listing}")
+    _require_no_failures(cohort.failures)
+
+
+@app.command(epilog="Example: lungild quantify maps")
+def quantify(
+    folder: Annotated[Path, typer.Argument(help="The folder that map wrote.")],
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Also replace tables that were changed.")] = False,
+) -> None:
+    """Write the tables and pages again, from labels or lungs edited by hand."""
+    from lungild.maps.cohort import quantify_folder
+    from lungild.maps.terminal import show
+
+    cohort = quantify_folder(folder, overwrite=overwrite)
+    show(cohort, folder)
+    _require_no_failures(cohort.failures)
+
+
+def _require_no_failures(failures: dict[str, str]) -> None:
+    if failures:
+        listing = "".join(f"\n  {name}: {reason}" for name, reason in failures.items())
+        raise InputError(f"{len(failures)} {'scan' if len(failures) == 1 else 'scans'} failed:{listing}")
 
 
 def main() -> None:

@@ -45,6 +45,14 @@ def read_description(path: Path) -> str:
     return header["descrip"].item().decode(errors="replace") if header["magic"] == b"n+1" else ""
 
 
+def on_file_grid(array: np.ndarray, grid: Grid) -> tuple[np.ndarray, Grid]:
+    """Evenly spaced and unsheared, in the axis order of the scan's file."""
+    regular = grid.regular()
+    if regular.shape != grid.shape or not np.allclose(regular.origins_mm, grid.origins_mm, atol=0.05):
+        array = resample(array, grid, regular)
+    return as_stored(array, regular)
+
+
 def write_volume(path: Path, array: np.ndarray, grid: Grid, scale: float = 1, description: str = "") -> None:
     """NIfTI in the axis order of the scan's file. The header holds geometry and `description` (80 bytes at most).
 
@@ -53,10 +61,7 @@ def write_volume(path: Path, array: np.ndarray, grid: Grid, scale: float = 1, de
     """
     if not path.name.lower().endswith(NIFTI):
         raise InputError(f"{path} must end in .nii.gz or .nii.")
-    regular = grid.regular()
-    if regular.shape != grid.shape or not np.allclose(regular.origins_mm, grid.origins_mm, atol=0.05):
-        array = resample(array, grid, regular)
-    array, regular = as_stored(array, regular)
+    array, regular = on_file_grid(array, grid)
     affine = RAS_TO_LPS @ regular.affine[:, XYZ_TO_ARRAY]
     image = nibabel.Nifti1Image(array.T, affine)
     image.set_qform(affine, code="scanner")

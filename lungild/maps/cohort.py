@@ -1,141 +1,144 @@
-"""Many scans into one table. A bad scan is listed with its reason, and the rest go on."""
+"""Many scans into one folder. A bad scan is listed with its reason, and the rest go on."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
-from common import console, parallel
-from common.arguments import as_whole_number
+from common import console, outputs, parallel
+from common.arguments import Location, as_names, as_path, as_paths, as_whole_number
 from common.errors import InputError
-from common.files import exclusive, file_name, read_json, write_csv
-from common.loaders.manifests import Manifest, Row
-from common.loaders.tables import read_table
-from common.loaders.volumes import SUFFIXES
 from common.networks.trained import TrainedModel
-from lungild.data.annotated import PICTURE_COLUMNS
-from lungild.maps.one_scan import RECORD, Model, ScanJob
+from lungild.data.annotated import scan_of_row
+from lungild.maps import cohort_folder, corrections, index_page, records
+from lungild.maps.cohort_folder import CohortRecord
+from lungild.maps.labelling import Model
+from lungild.maps.listing import Failure, list_scans, readable
+from lungild.maps.naming import names_of
+from lungild.maps.one_scan import ScanJob
+from lungild.maps.sources import find_scan, route_of
+from lungild.maps.tables import Cohort, gather
 from lungild.recipes import DEFAULT_STEP, LungRecipe
 
 
-@dataclass(frozen=True)
-class Cohort:
-    quantities: pd.DataFrame
-    densities: pd.DataFrame
-    failures: dict[str, str]  # scan → reason
-
-
 def map_scans(
-    run: str | Path,
-    scans: str | Path | Sequence[str | Path],
-    out: str | Path,
+    run: Location,
+    scans: Location | Iterable[Location],
+    out: Location,
     *,
     step: int = DEFAULT_STEP,
-    lungs: str | Path | None = None,
-    series: str | None = None,
+    lungs: Location | None = None,
+    series: str | int | None = None,
     probabilities: bool = False,
     dicom_seg: bool = False,
+    keep: str | Iterable[str] = (),
     overwrite: bool = False,
     cluster: str | None = None,
 ) -> Cohort:
-    """Map scans, or a manifest's images, into `out/<scan>/`. The tables cover all that `out` holds of this model."""
-    out, model = Path(out), Model(TrainedModel.open(run, LungRecipe), as_whole_number(step, "--step", 1, 32))
-    paths = [Path(scans)] if isinstance(scans, str | Path) else [Path(scan) for scan in scans]
-    listed, failures = _listed(paths, Path(lungs) if lungs else None, series)
-    names = _names([image for image, _, _ in listed], [row for _, row, _ in listed])
-    for image, _, _ in listed:
-        if out.resolve().is_relative_to(image):
-            raise InputError(f"--out {out} lies inside the scan {image}. Choose a folder outside it.")
-    jobs = [
-        ScanJob(model, image, row, mask, out.resolve() / name, probabilities, dicom_seg, overwrite)
-        for name, (image, row, mask) in zip(names, listed, strict=True)
-    ]
-    with exclusive(out):
-        for done, (index, record) in enumerate(parallel.completed(jobs, cluster), start=1):
-            if "error" in record:
-                failures[names[index]] = record["error"]
-            state = "failed" if "error" in record else "already mapped" if record.get("skipped") else "mapped"
-            console.say(f"{done} of {len(jobs)}: {names[index]} {state}")
-        records = {path.parent.name: read_json(path) for path in sorted(out.glob(f"*/{RECORD}"))}
-        # A scan that was refused keeps its earlier map; one of another model or step has no place in this table.
-        records = {
-            name: own
-            for name, own in records.items()
-            if (own["model"], own["step"]) == (model.trained.fingerprint, step)
-        }
-        tables = {}
-        for kind in ("quantities", "densities"):
-            rows = [
-                {"scan": name} | row | {"synthetic": own["synthetic"]}
-                for name, own in records.items()
-                for row in own[kind]
-            ]
-            tables[kind] = pd.DataFrame(rows)
-            if rows:
-                write_csv(out / f"{kind}.csv", tables[kind])
-        (out / "failures.csv").unlink(missing_ok=True)
-        if failures:
-            write_csv(out / "failures.csv", pd.DataFrame(failures.items(), columns=["scan", "reason"]))
-    return Cohort(tables["quantities"], tables["densities"], failures)
+    """Map and quantify whole scans. Calling again skips those that are done.
+
+    Args:
+        run: A `Run`, a run folder, a model file, or "builtin".
+        scans: One or many DICOM folders, ZIP archives or volume files; or manifests with an `image` column.
+        out: The folder to write: a folder for each scan, the tables, and `index.html`.
+        step: For a patch network, the pixels of 0.4 mm between windows, from 1 to 32.
+        lungs: A mask of the one scan's lungs or lobes, in place of finding them.
+        series: The DICOM series, where a folder holds several.
+        probabilities: Also write a volume of each class's probability.
+        dicom_seg: Also write a DICOM SEG, which keeps the tags that tie it to its study.
+        keep: Further manifest columns that may reach the outputs.
+        overwrite: Map anew, whatever `out` holds. Files that may hold work done by hand are renamed.
+        cluster: The address of a Dask scheduler, whose workers then map the scans.
+
+    Returns:
+        The tables of all that `out` holds from this model. A scan that cannot be mapped is in `failures`.
+    """
+    paths, out = as_paths(scans, "scans"), as_path(out, "out")
+    mask = None if lungs is None else as_path(lungs, "lungs")
+    if not isinstance(series, str | int | None):
+        raise InputError(f"series is of type {type(series).__name__}; it must be a series' number, as 3 or '3:2'.")
+    if not isinstance(cluster, str | None):
+        raise InputError(f"cluster is of type {type(cluster).__name__}; it must be an address, as 'tcp://host:8786'.")
+    model = Model(TrainedModel.open(run, LungRecipe), as_whole_number(step, "--step", 1, 32))
+    listing = list_scans(paths, mask, "" if series is None else str(series), as_names(keep))
+    extras = frozenset(name for name, wanted in (("probabilities", probabilities), ("dicom_seg", dicom_seg)) if wanted)
+    inputs = [*listing.inputs, *model.trained.inputs]
+
+    def planned_jobs(known: Mapping[str, records.Record]) -> list[ScanJob]:
+        names = names_of(listing.entries, known, cohort_folder.NAMES)
+        pairs = zip(names, listing.entries, strict=True)
+        jobs = [ScanJob(model, entry, out.absolute() / name, extras, overwrite) for name, entry in pairs]
+        outputs.require_apart([path for job in jobs for path in job.targets], inputs)
+        return jobs
+
+    if not cohort_folder.read_record(out):
+        planned_jobs({})  # refuses before anything is written
+    with cohort_folder.claimed(out, inputs, overwrite) as previous:
+        jobs = planned_jobs(records.read_records(out))
+        record = previous or CohortRecord(model=model.trained.fingerprint, step=model.step, failures={}, files={})
+        cohort_folder.mark(out, record)
+        failures = dict(listing.failures)
+        for done, (index, outcome) in enumerate(parallel.completed(jobs, cluster), start=1):
+            name = jobs[index].folder.name
+            if isinstance(outcome, Failure):
+                failures[name] = outcome
+            else:  # until a scan succeeds, the tables stay those of the earlier model
+                record.model, record.step = model.trained.fingerprint, model.step
+            console.say(f"{done} of {len(jobs)}: {name} {'failed' if isinstance(outcome, Failure) else outcome}")
+        record.failures = {name: failure.without_folders for name, failure in failures.items()}
+        return _finish(out, record, failures, listing.notes)
 
 
-def _listed(
-    paths: list[Path], lungs: Path | None, series: str | None
-) -> tuple[list[tuple[Path, Row, Path | None]], dict[str, str]]:
-    """Each scan's image, settings and mask; and the manifest rows that name no file."""
-    scans, failures = [], {}
-    for path in dict.fromkeys(paths):
-        if path.suffix.lower() not in (".csv", ".xlsx"):
-            scans.append((path.absolute(), {"series": series or ""}, lungs and lungs.resolve()))
-            continue
-        manifest = Manifest(path, read_table(path, ("image",)))
-        for number, row in manifest.rows.to_dict("index").items():
-            try:
-                mask = manifest.file(row, "lungs") if row.get("lungs") else lungs
-                settings = {"series": series or ""} | {
-                    key: row[key] for key in ("series", *PICTURE_COLUMNS) if row.get(key)
-                }
-                scans.append((manifest.file(row, "image").absolute(), settings, mask and mask.resolve()))
-            except InputError as error:
-                failures[f"row {number}"] = str(error)
-    if lungs and len(scans) > 1:
-        raise InputError("--lungs fits one scan. For several, give a manifest with image and lungs columns.")
-    return scans, failures
+def quantify_folder(folder: Location, *, overwrite: bool = False) -> Cohort:
+    """Write the tables and pages of a folder of maps again, taking back labels and lungs that were edited by hand.
+
+    It runs no network, and reads only the scans whose maps were edited.
+
+    Args:
+        folder: The `out` of `map_scans`.
+        overwrite: Write the tables even if they were changed since. Those are renamed.
+
+    Returns:
+        The tables. A scan whose corrections cannot be taken is in `failures`, and keeps its earlier numbers.
+    """
+    out = as_path(folder, "folder")
+    if not cohort_folder.read_record(out):
+        raise InputError(f"{out} is no folder of maps. Give the --out of `map`.")
+    with cohort_folder.claimed(out, (), overwrite) as record:
+        assert record is not None
+        cohort_folder.mark(out, record)
+        failures = {}
+        for name, previous in records.read_records(out).items():
+            if failure := _take_corrections(out / name, previous):
+                failures[name] = failure
+        return _finish(out, record, failures, ())
 
 
-def _names(images: list[Path], rows: list[Row]) -> list[str]:
-    """The file or folder name; with as many parent folders, and then the series, as tell the scans apart."""
-    parts = []
-    for image, row in zip(images, rows, strict=True):
-        *parents, name = (image.resolve() if image.name in ("", "..") else image).parts
-        suffix = next((s for s in (*SUFFIXES, ".dcm", ".png") if name.lower().endswith(s)), "")
-        several_series = row["series"] and images.count(image) > 1
-        parts.append(
-            [*parents[1:], name[: len(name) - len(suffix)] + f"-series-{row['series']}" * bool(several_series)]
-        )
-    depths = [1] * len(parts)
-    while True:
-        names = [file_name("-".join(own[-depth:])) for own, depth in zip(parts, depths, strict=True)]
-        uses = Counter(name.casefold() for name in names)
-        clashing = [index for index, name in enumerate(names) if uses[name.casefold()] > 1]
-        if not clashing:
-            return names
-        if all(depths[index] >= len(parts[index]) for index in clashing):
-            raise InputError(f"{images[clashing[0]]} is listed twice, or beside a file of the same name. Give it once.")
-        for index in clashing:
-            depths[index] += 1
+def _take_corrections(folder: Path, record: records.Record) -> Failure | None:
+    lost = records.lost_files(folder, record)
+    if corrections.needs_model(lost) or not (lost or records.edited_files(folder, record)):
+        return None
+    source = record.source
+    image = find_scan(source.route, source.content, folder) if source else None
+    if source is None or image is None:
+        cause = "has moved or changed" if source else "is not named by this map, which is from 0.2.0"
+        return Failure(f"its scan {cause}. Give the scan to `map` again, which takes corrections too.")
+    try:
+        updated = record.model_copy(update={"source": source.model_copy(update={"route": route_of(image)})})
+        corrections.requantify(folder, scan_of_row(image, source.settings), updated, record)
+    except InputError as error:
+        return Failure(str(error), [image, folder])
+    console.say(f"{folder.name} quantified again")
+    return None
 
 
-def show(cohort: Cohort, out: Path) -> None:
-    if cohort.quantities.empty:
-        return
-    whole = cohort.quantities[cohort.quantities["region"] == "lung"]
-    table = whole.pivot_table("percent", "scan", "class", sort=False).map("{:.1f}%".format).head(30)
-    console.show(table.reset_index(names="scan name"))
-    if whole["synthetic"].any():
-        print("Note: SYNTHETIC: the model was trained on phantoms.")
-    if whole["estimate"].any():
-        print("Note: volumes from scans with gaps between slices are estimates, and marked so.")
-    print(f"Maps and quantities.csv: {out}")
+def _finish(out: Path, record: CohortRecord, failures: Mapping[str, Failure], notes: Sequence[str]) -> Cohort:
+    """Write the tables and the page. They name no folder, but the reasons that are returned do."""
+    stored = record.failures | {name: failure.without_folders for name, failure in failures.items()}
+    cohort = gather(out, record.model_copy(update={"failures": stored}))
+    cohort = replace(cohort, notes=[*notes, *cohort.notes])
+    plots = index_page.plots(cohort)
+    page = {cohort_folder.INDEX: index_page.page(cohort, out, out, plots)}
+    cohort_folder.write(out, record, cohort.csv_files() | dict(plots.values()) | page)
+    return replace(
+        cohort, failures=cohort.failures | {name: readable(failure.reason) for name, failure in failures.items()}
+    )

@@ -1,135 +1,161 @@
-"""One scan, from its files to its folder of maps and quantities."""
+"""One scan, from its files to its folder. Finished work is not done again, and work done by hand is never lost."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from common import console
+from common import outputs
 from common.errors import InputError
-from common.files import digest, file_name, read_json, write_bytes, write_json, write_text
+from common.files import digest, write_json
 from common.loaders.geometry import Scan
-from common.loaders.manifests import Row
-from common.loaders.volumes import voxel_files, write_volume
-from common.networks.trained import TrainedModel
 from lungild.data.annotated import scan_of_row
-from lungild.lungs.finding import find_lungs
-from lungild.maps import overlays
-from lungild.maps.quantify import quantify
-from lungild.recipes import LungRecipe
+from lungild.lungs import finding
+from lungild.lungs.masks import read_lobes
+from lungild.maps import corrections, records, staging
+from lungild.maps.labelling import Model
+from lungild.maps.listing import Entry, Failure
+from lungild.maps.quantify import Lobes
+from lungild.maps.records import LABELS, LOBES, LUNGS, SLICER, Record
+from lungild.maps.results import Labelled, write_results
+from lungild.maps.sources import content_digest
 
-if TYPE_CHECKING:
-    from lungild.patterns.mappers import Mapper
-
-RECORD = "map.json"  # written last
-OUTPUTS = (RECORD, "labels.nii.gz", "lungs.nii.gz", "probability-*.nii.gz", "seg.dcm", "overlay.png", "viewer.html")
-
-
-@dataclass(frozen=True)
-class Model:
-    """A trained model with the step of its windows. A worker loads its networks once for all its scans."""
-
-    trained: TrainedModel[LungRecipe]
-    step: int
-
-    def label(self, scan: Scan, lungs: np.ndarray, keep_probabilities: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """Labels from 1 on the scan's grid; and, if kept, probabilities (lung voxel, class) from 0 to 255."""
-        mapper, labels = _mapper(self), np.zeros(lungs.shape, np.uint8)
-        present = np.flatnonzero(lungs.any(axis=(1, 2)))
-
-        def one(index: int) -> np.ndarray:
-            inside = lungs[index] > 0
-            probabilities = mapper(scan.hu[index], inside, scan.grid.spacing_mm)
-            labels[index][inside] = probabilities.argmax(axis=1) + 1
-            return np.rint(probabilities[: None if keep_probabilities else 0] * 255).astype(np.uint8)
-
-        kept = [one(present[0])]  # alone, as it compiles the networks
-        with ThreadPoolExecutor(2) as pool:  # one slice's NumPy work overlaps another's convolutions
-            kept += console.track(pool.map(one, present[1:]), "Mapping", len(present) - 1)
-        return labels, np.concatenate(kept)
+FOUND_BY_RULES = (
+    "The lungs of maps from release 0.2.0 were found by its rules. Mapping with --overwrite finds them anew."
+)
 
 
-@lru_cache(maxsize=1)
-def _mapper(model: Model) -> "Mapper":
-    from lungild.patterns import mappers
-
-    return mappers.mapper(model.trained.networks, model.trained.recipe, model.step)
+@cache
+def segmenter_digest() -> str:
+    return digest(Path(finding.__file__).parents[1] / "builtin" / "lungs.keras")
 
 
 @dataclass(frozen=True, eq=False)
 class ScanJob:
-    """Calling it gives the scan's record, or `error` with the reason. Finished work is not done again."""
+    """Calling it gives what was done, in words, or why the scan failed."""
 
     model: Model
-    image: Path
-    row: Row  # series, or a picture's spacing and window
-    lungs: Path | None
+    entry: Entry
     folder: Path
-    probabilities: bool
-    dicom_seg: bool
+    extras: frozenset[str]  # of "probabilities" and "dicom_seg"
     overwrite: bool
 
-    def __call__(self) -> dict[str, Any]:
+    @property
+    def lungs_are_input(self) -> bool:
+        """Whether the mask that was given is this folder's."""
+        given, written = self.entry.lungs, self.folder / LUNGS
+        return given is not None and given.exists() and written.exists() and given.samefile(written)
+
+    @property
+    def targets(self) -> list[Path]:
+        """Its folder, and the files there that it may replace."""
+        files = [path for pattern in records.OUTPUTS for path in self.folder.glob(pattern)]
+        return [self.folder, *(path for path in files if not (path.name == LUNGS and self.lungs_are_input))]
+
+    def __call__(self) -> str | Failure:
         try:
-            return self._record()
+            return self._done()
         except InputError as error:
-            return {"error": str(error)}
+            return Failure(str(error), [path for path in (self.entry.image, self.entry.lungs, self.folder) if path])
 
-    def _record(self) -> dict[str, Any]:
-        if not self.image.exists():
-            raise InputError(f"{self.image} does not exist. Check the path.")
-        sources = [part for path in (self.image, self.lungs) if path and path.exists() for part in voxel_files(path)]
-        key = digest(self.model.trained.fingerprint, self.model.step, self.row, self.lungs is None, *sources)
-        extras = ["probabilities"] * self.probabilities + ["dicom_seg"] * self.dicom_seg
-        if (self.folder / RECORD).exists() and not self.overwrite:
-            record = read_json(self.folder / RECORD)
-            if record["key"] != key:
+    def _done(self) -> str:
+        staging.complete(self.folder)  # a cluster runs a job again if its worker dies
+        outputs.require_folder(self.folder, "scan's map", records.is_map, replaces=(), overwrite=self.overwrite)
+        previous = records.read_record(self.folder)
+        record = self._record(previous)
+        edited = records.edited_files(self.folder, previous) if previous else []
+        by_hand = {*edited, *previous.corrected} if previous else set()
+        if previous is None or self.overwrite:
+            return self._map(record, previous, by_hand, self.lungs_are_input)
+        if not self._is_same_map(record, previous):
+            raise InputError(
+                f"{self.folder} holds a map of another scan, model, step, mask or lung segmenter. "
+                "Choose another --out, or add --overwrite."
+            )
+
+        lost = records.lost_files(self.folder, previous)
+        new_lungs = self.lungs_are_input and (LUNGS in edited or records.UNLABELLED in previous.classes)
+        new_probabilities = "probabilities" in self.extras - set(previous.extras)
+        if new_lungs or new_probabilities or corrections.needs_model(lost):
+            if by_hand & {LABELS, SLICER}:
                 raise InputError(
-                    f"{self.folder} holds a map of another scan, model, step or mask. "
-                    "Choose another --out, or add --overwrite."
+                    f"{self.folder} holds labels that were edited by hand, and the model would replace them. "
+                    "Add --overwrite, which keeps them under another name."
                 )
-            if set(extras) <= set(record["extras"]):
-                return record | {"skipped": True}
-            extras = sorted({*extras, *record["extras"]})
+            return self._map(record, previous, by_hand, self.lungs_are_input or LUNGS in by_hand - set(lost))
 
-        scan = scan_of_row(self.image, self.row)
-        if "dicom_seg" in extras and not scan.dicom_files:
-            raise InputError(f"{self.image} is not DICOM, which a SEG needs. Leave out --dicom-seg.")
-        lungs = find_lungs(scan, self.image, self.lungs)
-        labels, probabilities = self.model.label(scan, lungs, "probabilities" in extras)
-        quantities, densities = quantify(scan, lungs, labels, self.model.trained.classes)
+        if previous.source:
+            record.model_cautions = previous.model_cautions
+        elif not self.entry.lungs:
+            record.model_cautions.append(FOUND_BY_RULES)
+        if edited or lost or record.extras != previous.extras or not previous.source:
+            scan = self._read(record)
+            corrections.requantify(self.folder, scan, record, previous, lungs_are_input=self.lungs_are_input)
+            return "quantified again"
+        listed = record.model_dump(include={"source", "columns", "row"})
+        if listed != previous.model_dump(include=set(listed)):
+            write_json(self.folder / records.RECORD, previous.model_dump() | listed)
+        return "already mapped"
 
-        for pattern in OUTPUTS:
-            for stale in self.folder.glob(pattern):
-                if stale != self.lungs:
-                    stale.unlink()
-        write_volume(self.folder / "labels.nii.gz", labels, scan.grid)
-        write_volume(self.folder / "lungs.nii.gz", lungs, scan.grid)
-        for index, name in enumerate(self.model.trained.classes if "probabilities" in extras else ()):
-            volume = np.zeros_like(labels)
-            volume[lungs > 0] = probabilities[:, index]
-            write_volume(self.folder / f"probability-{index + 1}-{file_name(name)}.nii.gz", volume, scan.grid, 1 / 255)
-        if "dicom_seg" in extras:
-            from lungild.maps.dicom_seg import write_seg
+    def _record(self, previous: Record | None) -> Record:
+        """Where the map comes from. Its findings are still empty."""
+        entry, trained = self.entry, self.model.trained
+        if self.lungs_are_input and previous:  # a correction, which leaves it the same map
+            lungs_from = previous.lungs_from or segmenter_digest()
+        else:
+            lungs_from = content_digest(entry.lungs) if entry.lungs else segmenter_digest()
+        listed: dict[str, Any] = {"columns": entry.columns, "row": entry.row}
+        if entry.columns is None:
+            listed = previous.model_dump(include=set(listed)) if previous else {}
+        return Record(
+            key=digest(trained.fingerprint, self.model.step, entry.source.content, entry.settings, lungs_from),
+            extras=sorted(self.extras.union(previous.extras if previous and not self.overwrite else ())),
+            model=trained.fingerprint,
+            step=self.model.step,
+            labels={},
+            synthetic=trained.synthetic,
+            quantities=[],
+            densities=[],
+            source=entry.source,
+            lungs_from=lungs_from,
+            model_cautions=self.model.cautions,
+            **listed,
+        )
 
-            write_seg(self.folder / "seg.dcm", labels, scan, self.model.trained.classes)
-        cautions = ["SYNTHETIC: the model was trained on phantoms."] * self.model.trained.synthetic
-        cautions += ["The slices have gaps between them, so volumes are estimates."] * scan.grid.gapped
-        result = overlays.Map(scan, lungs, labels, self.model.trained.classes, cautions)
-        write_bytes(self.folder / "overlay.png", overlays.picture(result))
-        write_text(self.folder / "viewer.html", overlays.page(result, self.folder.name, quantities))
-        record = {
-            "key": key,
-            "extras": extras,
-            "model": self.model.trained.fingerprint,
-            "step": self.model.step,
-            "labels": dict(enumerate(self.model.trained.classes, start=1)),
-            "synthetic": self.model.trained.synthetic,
-            "quantities": quantities.to_dict("records"),
-            "densities": densities.to_dict("records"),
-        }
-        write_json(self.folder / RECORD, record)
-        return record
+    def _is_same_map(self, record: Record, previous: Record) -> bool:
+        if previous.source:
+            return record.key == previous.key
+        return previous.key == self.entry.key_of_first_release(record.model, record.step)
+
+    def _read(self, record: Record) -> Scan:
+        scan = scan_of_row(self.entry.image, self.entry.settings)
+        if "dicom_seg" in record.extras and not scan.dicom_files:
+            raise InputError(f"{self.entry.image} is not DICOM, which a SEG needs. Leave out --dicom-seg.")
+        return scan
+
+    def _map(self, record: Record, previous: Record | None, by_hand: set[str], keep_lungs: bool) -> str:
+        with ThreadPoolExecutor(1) as pool:
+            reading = pool.submit(self._read, record)
+            self.model.load()
+            scan = reading.result()
+        lungs = finding.find_lungs(scan, self.entry.image, self.folder / LUNGS if keep_lungs else self.entry.lungs)
+        wanted = "probabilities" in record.extras
+        labels, probabilities = self.model.label(scan, lungs, wanted)
+        lobes = self._lobes(scan, previous)
+        labelled = Labelled(scan, lungs, labels, self.model.trained.classes, lobes, probabilities if wanted else None)
+        if keep_lungs and LUNGS in by_hand:
+            record.corrected = [LUNGS]
+        write_results(self.folder, labelled, record, previous, [LUNGS] if keep_lungs else [])
+        return "mapped"
+
+    def _lobes(self, scan: Scan, previous: Record | None) -> Lobes | None:
+        if self.lungs_are_input and previous and previous.lobes and (self.folder / LOBES).exists():
+            return Lobes(previous.lobes, corrections.read_values(self.folder / LOBES, scan, previous.lobes))
+        masks = read_lobes(self.entry.lungs, scan) if self.entry.lungs else {}
+        values = np.zeros(scan.hu.shape, np.uint8)
+        for value, mask in enumerate(masks.values(), start=1):
+            values[mask] = value
+        return Lobes(list(masks), values) if masks else None

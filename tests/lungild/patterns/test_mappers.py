@@ -8,7 +8,7 @@ from common.networks.trained import TrainedModel
 from lungild import api, phantom
 from lungild.data.patches import PATTERNS
 from lungild.lungs import finding
-from lungild.maps.one_scan import Model
+from lungild.maps.labelling import Model
 from lungild.maps.quantify import quantify
 from lungild.patterns import mappers
 from lungild.recipes import LungRecipe
