@@ -15,6 +15,7 @@ from lungild.maps.mapped import Map
 from lungild.maps.planes import choose_planes, slices_with_lung, spread
 
 THUMBNAIL_PX = (256, 192)
+THUMBNAIL_VEIL = 0.3  # at this size an outline alone would let lung that the mask has missed pass for healthy lung
 SHEET_PX = 1600
 MOST_TILES = 12
 MARGIN_PX, TEXT_PX, TITLE_PX, SWATCH_PX = 12, 20, 30, 22
@@ -27,8 +28,8 @@ def thumbnails(result: Map) -> dict[str, bytes]:
     planes = choose_planes(result)
     views = {}
     if len(result.labels) > 1:
-        views["coronal"] = painting.coronal(result, planes, THUMBNAIL_PX)
-    views["axial"] = painting.axial(result, planes.axial, planes.box, THUMBNAIL_PX)
+        views["coronal"] = painting.coronal(result, planes, THUMBNAIL_PX, THUMBNAIL_VEIL)
+    views["axial"] = painting.axial(result, planes.axial, planes.box, THUMBNAIL_PX, THUMBNAIL_VEIL)
     return {name: _encoded(Image.fromarray(view), "JPEG", quality=80, subsampling=0) for name, view in views.items()}
 
 

@@ -48,6 +48,13 @@ def test_thumbnails_show_the_patterns_with_the_patients_right_on_the_left():
     assert where(images["coronal"], result.colours[2], 12)[0].min() > 96  # a low slice
 
 
+def test_in_a_thumbnail_lung_that_the_mask_has_missed_does_not_look_healthy():
+    result = drawn_map(diseased=[])
+    result.lungs[:, :, 50:] = result.labels[:, :, 50:] = 0
+    in_mask, missed = opened(thumbnails(result)["axial"])[96, [80, 176]]
+    assert np.ptp(in_mask) < 5 and np.ptp(missed) > 50
+
+
 def test_a_single_slice_has_no_coronal_view():
     result = drawn_map([0], diseased=[0])
     assert list(thumbnails(result)) == ["axial"]
