@@ -2,13 +2,11 @@
 
 import io
 import math
-from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from PIL import Image, ImageDraw
 
-from lungild.maps import captions, painting, viewer
+from lungild.maps import captions, painting
 from lungild.maps.colours import LUNG_OUTLINE_COLOUR
 from lungild.maps.lettering import lettered
 from lungild.maps.mapped import Map
@@ -49,10 +47,6 @@ def picture(result: Map) -> bytes:
         sheet.paste(block, (0, top))
         top += block.height
     return _encoded(sheet, "PNG", compress_level=2)
-
-
-def page(result: Map, name: str, quantities: pd.DataFrame) -> str:
-    return viewer.page(replace(result, name=name, quantities=quantities))
 
 
 def _tiles(result: Map) -> list[Image.Image]:
