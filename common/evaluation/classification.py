@@ -15,15 +15,24 @@ MISTAKES = 12
 
 
 def score(
-    scorer: Scorer[Any], splits: Sequence[Split], outcomes: Sequence[Outcome], picture: Callable[[int], np.ndarray]
+    scorer: Scorer[Any],
+    splits: Sequence[Split],
+    outcomes: Sequence[Outcome],
+    picture: Callable[[int], np.ndarray],
+    place: Callable[[int], str] | None = None,
 ) -> Scores:
-    """`picture` gives a sample as uint8, always of one size, for the report's worst mistakes."""
+    """For the report's worst mistakes, `picture` gives a sample as uint8, always of one size.
+
+    `place` says where it lies in the data. Without that, its manifest row does.
+    """
     samples = scorer.samples
     table = predictions(scorer, splits, [outcome.arrays["probabilities"] for outcome in outcomes])
     worst = _worst_mistakes(table, samples.classes)
+    places = [place(index) if place else f"row {samples.table['row'].iloc[index]}" for index in worst]
     pictures = {
         "mistakes": np.array([picture(index) for index in worst], np.uint8),
         "ids": samples.table["id"].to_numpy(str)[worst],
+        "places": np.array(places, str),
         "kernels": outcomes[0].arrays.get("kernels", np.empty((0, 1, 1))),
     }
     return Scores(table, metrics.summarise(table, samples.classes, scorer.positive_classes), pictures)

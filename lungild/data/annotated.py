@@ -40,6 +40,7 @@ class Annotated:
     boxes: np.ndarray  # in the whole slice's pixels
     corners: np.ndarray  # of each crop in its whole slice
     prints: np.ndarray
+    slice_numbers: np.ndarray  # in the scan, from 1 at the head, as in the viewer; 0 for a lone slice
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
@@ -109,7 +110,8 @@ def _read(files: dict[str, Path], row: Row, class_names: dict[int, str] | None) 
         source = f"the lung mask {files['lungs']}" if "lungs" in files else "the lungs found; give a `lungs` mask"
         raise InputError(f"all of {files['labels']} lies outside {source}.")
     marked = np.flatnonzero(labels.any(axis=(1, 2)))
-    return _cut(names, notes, [Slice(scan.hu[i], lung[i], labels[i], scan.grid.spacing_mm) for i in marked])
+    slices = [Slice(scan.hu[i], lung[i], labels[i], scan.grid.spacing_mm) for i in marked]
+    return _cut(names, notes, slices, len(scan.hu) - marked if len(scan.hu) > 1 else None)
 
 
 def _painted(
@@ -150,7 +152,7 @@ def _ready_patch(path: Path, name: str) -> Annotated:
     return _cut([name], [], [Slice(hu, whole.view(bool), whole, (patches.PIXEL_MM,) * 2)])
 
 
-def _cut(names: list[str], notes: list[str], slices: list[Slice]) -> Annotated:
+def _cut(names: list[str], notes: list[str], slices: list[Slice], numbers: np.ndarray | None = None) -> Annotated:
     empty = Slice(np.zeros((1, 1), np.int16), np.zeros((1, 1), bool), np.zeros((1, 1), np.uint8), (1, 1))
     cuts = [patches.cut(image) for image in slices or [empty]]
     contexts, labels, boxes = (np.concatenate(part) for part in zip(*cuts, strict=True))
@@ -161,6 +163,8 @@ def _cut(names: list[str], notes: list[str], slices: list[Slice]) -> Annotated:
         crops.append(Slice(image.hu[box].copy(), image.lung[box].copy(), image.labels[box].copy(), image.spacing_mm))
         corners.append([box[0].start, box[1].start])
         prints.append(image_print(to_grey(image.hu[lung_box(image.lung, 0)])))
+    if numbers is None:
+        numbers = np.zeros(len(slices), int)
     return Annotated(
-        names, notes, crops, contexts, labels, indices, boxes, np.array(corners).reshape(-1, 2), np.array(prints)
+        names, notes, crops, contexts, labels, indices, boxes, np.reshape(corners, (-1, 2)), np.array(prints), numbers
     )

@@ -27,6 +27,7 @@ class Tissue:
     slice_indices: np.ndarray
     boxes: np.ndarray  # (top, left, bottom, right) in the whole slice's pixels
     slices: list[Slice]  # per slice: cropped to the lungs
+    slice_names: list[str]  # where to find it in the data
     corners: np.ndarray  # (top, left) of the crop
     patients: np.ndarray
     kept: pd.DataFrame  # the kept columns of its manifest row
@@ -72,6 +73,7 @@ def read_tissue(data: Path, classes: tuple[str, ...] | None = None, keep: Sequen
         np.concatenate(indices),
         np.concatenate(boxes),
         slices,
+        [_slice_name(manifest, row, number) for row in rows for number in rows[row].slice_numbers],
         np.concatenate(corners),
         np.array(patients),
         manifest.kept(keep).loc[[number for number in rows for _ in rows[number].slices]],
@@ -103,3 +105,11 @@ def _class_names(manifest: Manifest) -> dict[int, str] | None:
             raise InputError(f"{path}, row {number}: the value {value} needs exactly one name.")
     names.pop(0, None)  # unlabelled, whatever it is called
     return dict(sorted(names.items()))
+
+
+def _slice_name(manifest: Manifest, row: int, slice_number: int) -> str:
+    """A user's table is cited by row, as its paths may hold patients' names. A published layout is cited by file."""
+    cells = manifest.rows.loc[row]
+    file = "/".join(Path(cells.get("image") or cells.get("patch", "")).parts[-2:])
+    source = f"row {row}" if manifest.path.is_file() else file
+    return f"{source}, slice {slice_number} from the head" if slice_number else source

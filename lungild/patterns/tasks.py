@@ -51,9 +51,7 @@ class TissueTask(Task[LungRecipe]):
         return [*super().notes, SHARED_PATIENTS] if self.recipe.shares_patients else super().notes
 
     def score(self, splits: Sequence[Split], outcomes: Sequence[Outcome]) -> Scores:
-        scores = classification.score(
-            self, splits, outcomes, lambda index: to_grey(patches.centre(self.tissue.contexts[index]))
-        )
+        scores = classification.score(self, splits, outcomes, self._picture, self._place)
         pixels: dict[str, np.ndarray] = {}
         for outcome in outcomes:
             for patient, counts in outcome.details.get("pixels", {}).items():
@@ -62,6 +60,15 @@ class TissueTask(Task[LungRecipe]):
             scores.figures.update(metrics.summarise_dice(np.array(list(pixels.values())), self.samples.classes))
             scores.figures["agreement"] = agreement.summarise(pixels, self.samples.classes)
         return scores
+
+    def _picture(self, index: int) -> np.ndarray:
+        return to_grey(patches.centre(self.tissue.contexts[index]))
+
+    def _place(self, index: int) -> str:
+        """The patch's centre, in pixels of the slice as seen from the feet."""
+        top, left, bottom, right = self.tissue.boxes[index]
+        slice_name = self.tissue.slice_names[self.tissue.slice_indices[index]]
+        return f"{slice_name}, x {(left + right) / 2:.0f}, y {(top + bottom) / 2:.0f}"
 
 
 class MappingTask(TissueTask, ClassifierTask[LungRecipe]):

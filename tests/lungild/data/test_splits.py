@@ -21,7 +21,7 @@ def task(**settings):
     samples = Samples("made up", ("a", "b"), table, np.eye(2)[[0, 1] * 12], "", Prints.of({}))
     empty = np.empty(0)
     tissue = Tissue(
-        empty, empty, empty, [None] * len(SLICES), empty, SLICES["patient"].to_numpy(str), SLICES[["device"]]
+        empty, empty, empty, [None] * len(SLICES), [], empty, SLICES["patient"].to_numpy(str), SLICES[["device"]]
     )
     return PixelTask(changed(BEST, settings), samples, tissue)
 
