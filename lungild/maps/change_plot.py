@@ -1,6 +1,7 @@
 """A patient's patterns and lung volume from visit to visit."""
 
 import io
+import textwrap
 from collections.abc import Mapping
 
 import matplotlib as mpl
@@ -43,16 +44,15 @@ def change_plot(patient: str, visits: Mapping[str, Record], changes: pd.DataFram
     volume.plot(positions, litres, "o-", color="#333333", linewidth=1, markersize=4)
     for _, row in whole[whole["large_volume_change"]].drop_duplicates("from").iterrows():
         at, text = names.index(row["from"]), f"{row['lung_percent_change']:+.0f}%"
-        volume.text(at + 0.5, litres[at : at + 2].mean(), text, ha="center", va="bottom", c="#b03000", weight="bold")
-    volume.set(ylabel="Lung, litres", ylim=(0, 1.35 * max(1, np.nan_to_num(litres).max())))
+        volume.text(at + 0.5, litres[at : at + 2].max(), text, ha="center", va="bottom", c="#b03000", weight="bold")
+    volume.set(ylabel="Lung, litres", ylim=(0, 1.4 * max(1, np.nan_to_num(litres).max())))
     volume.set_xticks(positions, [name[:16] for name in names], size=8 if len(names) < 5 else 6)
     for axes in (patterns, volume):
         axes.set_xlim(-0.3, len(names) - 0.7)
 
-    figure.text(0.02, 0.985, patient[:40], va="top", weight="bold", size=10)
-    if first.synthetic:
-        figure.text(0.99, 0.985, "synthetic", ha="right", va="top", color="#D55E00", weight="bold")
-    figure.text(0.02, 0.01, "Solid: beyond noise. Dotted: within it, or not comparable.", size=7, color="#555555")
-    text = io.StringIO()
-    figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
-    return text.getvalue()
+    figure.text(0.02, 0.96, patient[:40], va="top", weight="bold", size=10)
+    notes = ["Solid: beyond noise. Dotted: within it, or not comparable.", *first.model_cautions]
+    figure.text(0.02, 0.07, "\n".join(textwrap.fill(note, 72) for note in notes), va="top", size=7, color="#555555")
+    svg = io.StringIO()
+    figure.savefig(svg, format="svg", bbox_inches="tight", metadata={"Date": None, "Creator": None})
+    return svg.getvalue()

@@ -108,15 +108,18 @@ def quantify_folder(folder: Location, *, overwrite: bool = False) -> Cohort:
         cohort_folder.mark(out, record)
         failures = {}
         for name, previous in records.read_records(out).items():
+            if not corrections.is_due(out / name, previous):
+                continue
+            record.failures.pop(name, None)
             if failure := _take_corrections(out / name, previous):
                 failures[name] = failure
-        return _finish(out, record, failures, ())
+            console.say(f"{name} {'failed' if failure else 'quantified again'}")
+        cohort = _finish(out, record, failures, ())
+    # The scans that `map` failed on stay in failures.csv, but are no failure of this call.
+    return replace(cohort, failures={name: why for name, why in cohort.failures.items() if name not in record.failures})
 
 
 def _take_corrections(folder: Path, record: records.Record) -> Failure | None:
-    lost = records.lost_files(folder, record)
-    if corrections.needs_model(lost) or not (lost or records.edited_files(folder, record)):
-        return None
     source = record.source
     image = find_scan(source.route, source.content, folder) if source else None
     if source is None or image is None:
@@ -127,7 +130,6 @@ def _take_corrections(folder: Path, record: records.Record) -> Failure | None:
         corrections.requantify(folder, scan_of_row(image, source.settings), updated, record)
     except InputError as error:
         return Failure(str(error), [image, folder])
-    console.say(f"{folder.name} quantified again")
     return None
 
 

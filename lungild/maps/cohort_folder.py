@@ -69,8 +69,9 @@ def claimed(out: Path, inputs: Sequence[Path], overwrite: bool) -> Iterator[Coho
                 raise InputError(
                     f"{out / name} was changed since `map` wrote it, or is another's. Rename it, or add --overwrite."
                 )
-        for name in (RECORD, INDEX, *TABLES):
-            outputs.require_file(out / name, "table", lambda _: True)
+        for name in NAMES:
+            if (out / name).exists() and (out / name).is_dir() != (name == PLOTS):
+                raise InputError(f"{out / name} is in the way of what `map` writes. Rename it.")
         yield record
 
 

@@ -13,6 +13,7 @@ from common.loaders.outlines import read_regions
 from common.loaders.tables import canonical
 from lungild.lungs.masks import LEFT, RIGHT, read_lungs
 from lungild.maps import records
+from lungild.maps.colours import is_healthy
 from lungild.maps.quantify import Lobes, quantify
 from lungild.maps.records import LABELS, LOBES, LUNGS, PROBABILITIES, SLICER, UNLABELLED, Record
 from lungild.maps.results import Labelled, write_results
@@ -21,6 +22,12 @@ from lungild.maps.results import Labelled, write_results
 def needs_model(lost: Collection[str]) -> bool:
     """Whether some of these files cannot be made from the others."""
     return any(name in (LABELS, LUNGS, LOBES) or fnmatch(name, PROBABILITIES) for name in lost)
+
+
+def is_due(folder: Path, record: Record) -> bool:
+    """Whether `requantify` has something to do, and can do it."""
+    lost = records.lost_files(folder, record)
+    return bool(lost or records.edited_files(folder, record)) and not needs_model(lost)
 
 
 def requantify(folder: Path, scan: Scan, record: Record, previous: Record, *, lungs_are_input: bool = False) -> None:
@@ -52,9 +59,12 @@ def requantify(folder: Path, scan: Scan, record: Record, previous: Record, *, lu
     if classes[-1] == UNLABELLED and labels.max() < len(classes):
         classes = classes[:-1]
     untouched += [name for name, values in saved.items() if np.array_equal(values, labels)]
+    if LABELS in untouched and not {LABELS, SLICER} & set(edited) and (folder / SLICER).exists():
+        untouched.append(SLICER)
 
-    if not previous.source and _same_numbers(Labelled(scan, lungs, labels, classes), previous):
-        edited = []  # a copy's times misled
+    if not previous.source:  # its files' times may be a copy's
+        same = _same_numbers(Labelled(scan, lungs, labels, classes), previous)
+        edited = [] if same else edited or [LABELS, LUNGS]
     lobes = Lobes(previous.lobes, read_values(folder / LOBES, scan, previous.lobes)) if previous.lobes else None
     record = record.model_copy(update={"corrected": sorted({*previous.corrected, *edited})})
     write_results(folder, Labelled(scan, lungs, labels, classes, lobes), record, previous, untouched)
@@ -89,6 +99,9 @@ def _read_segments(path: Path, scan: Scan, classes: list[str], before: np.ndarra
             raise InputError(f"{path}: {name} and another pattern were painted on the same lung. Erase one of them.")
         labels[new | (mask & ~painted)] = value
         painted |= new
+    for value, name in enumerate(classes, start=1):
+        if is_healthy(name) and (before == value).any() and not ((before == value) & (labels > 0)).any():
+            raise InputError(f"{path} has lost its segment {name}, so that would not count as lung. Save it too.")
     return labels, classes
 
 

@@ -154,4 +154,4 @@ def _aerated_outside(hu: np.ndarray, lungs: np.ndarray) -> int:
     )
     body = cv2.drawContours(np.zeros(hu.shape, np.uint8), [max(contours, key=cv2.contourArea)], 0, 1, cv2.FILLED)
     like_lung = (body > 0) & (smooth > -960) & (smooth < -500) & (lungs == 0)
-    return np.count_nonzero(cv2.morphologyEx(like_lung.view(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7), np.uint8)))
+    return cv2.countNonZero(cv2.morphologyEx(like_lung.view(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7), np.uint8)))

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-_DATE_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%d %b %Y", "%d-%b-%Y")
-_DATE_FORMATS += ("%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %Y", "%B %Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y")
+_DATE_FORMATS = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%d %b %Y", "%d-%b-%Y"]
+_DATE_FORMATS += ["%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %Y", "%B %Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y"]
 _FIRST = re.compile(r"(?i)baseline|base|bl|pre|before|initial|first")
 _NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:[.,]\d+)?")
 _DAYS_IN = {"d|days?": 1, "w|wks?|weeks?": 7, "m|mo|months?": 30.4, "y|yrs?|years?": 365.25}

@@ -33,3 +33,9 @@ def simple_segmenter(monkeypatch):
     from tests.lungild.maps.made_up import lungs_by_outline
 
     monkeypatch.setattr(finding, "segment", lungs_by_outline)
+
+
+@pytest.fixture
+def no_overlay(monkeypatch):
+    """Drawing it is most of the time that a small map takes."""
+    monkeypatch.setattr("lungild.maps.overlays.picture", lambda result: b"overlay")

@@ -80,3 +80,19 @@ def voxels(path):
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def whole_chest():
+    """A scan that deserves no flag: thin slices with gaps, from below the bases to above the apices."""
+    grid = Grid((100, 128), np.c_[np.zeros((16, 2)), 20.0 * np.arange(16)], *2.5 * np.eye(3)[[1, 0]], thickness_mm=1)
+    lungs = np.zeros(grid.shape, np.uint8)
+    for index, size in enumerate([0, 0.5, 0.95, 1, 1, 1, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5, 0.3, 0]):
+        across, down = round(22 * size), round(34 * size)
+        for side, centre in ((1, 58 - across), (2, 70 + across)) if size else ():
+            cv2.ellipse(lungs[index], (centre, 50), (across, down), 0, 0, 360, side, cv2.FILLED)
+    lungs[:, 20:46, 50:90] = 0  # the heart
+    hu = np.full(grid.shape, -1000, np.int16)
+    hu[:, 6:94, 4:124] = 40
+    hu[:, 68:84, 59:69] = 400
+    hu[lungs > 0] = -890
+    return Scan(hu, grid), lungs

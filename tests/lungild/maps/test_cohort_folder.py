@@ -15,7 +15,7 @@ from lungild.recipes import LungRecipe
 from tests.builders import scan_as_dicom
 from tests.lungild.maps.made_up import chest, contents, edit, saved_chest, voxels
 
-pytestmark = pytest.mark.usefixtures("simple_segmenter")
+pytestmark = pytest.mark.usefixtures("simple_segmenter", "no_overlay")
 
 
 def test_a_data_folder_is_refused_and_keeps_its_files_even_with_overwrite(model, tmp_path):

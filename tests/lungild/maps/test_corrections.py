@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import SimpleITK as sitk
 
@@ -10,7 +11,7 @@ from lungild.maps.colours import class_colours
 from tests.builders import scan_as_dicom
 from tests.lungild.maps.made_up import CLASSES, VOXEL_ML, chest, contents, edit, saved_chest, voxels
 
-pytestmark = pytest.mark.usefixtures("simple_segmenter")
+pytestmark = pytest.mark.usefixtures("simple_segmenter", "no_overlay")
 IN_LEFT_LUNG, IN_LEFT_WALL = np.s_[2, 28:32, 52:57], np.s_[2, 28:32, 68:70]  # 20 and 8 voxels
 
 
@@ -89,6 +90,9 @@ def test_the_slicer_file_has_names_and_colours_and_comes_back_with_a_new_pattern
     save_like_slicer(folder / "labels.seg.nrrd", layers, {"Segment_4": (1, 1)} | names)
     assert "no pattern's name" in api.quantify(folder.parent).failures["ct"]
     (folder / "labels.seg.nrrd").write_bytes(original)
+    save_like_slicer(folder / "labels.seg.nrrd", layers, {"ground_glass": (0, 8)})
+    assert "lost its segment healthy" in api.quantify(folder.parent).failures["ct"]
+    (folder / "labels.seg.nrrd").write_bytes(original)
     save_like_slicer(folder / "labels.seg.nrrd", layers, {"Fibrosis": (1, 1)} | names)
     cohort = api.quantify(folder.parent)
     assert not cohort.failures and voxels_of(cohort, "left", "fibrosis") == 20
@@ -106,6 +110,16 @@ def test_edits_that_cannot_be_taken_are_refused_and_left(mapped):
     cohort = api.quantify(folder.parent)
     assert "both edited" in cohort.failures["ct"] and contents(folder) == written
     assert cohort.scans.iloc[0].equals(before)
+
+
+def test_quantify_keeps_maps_failures_on_file_until_they_are_mended(command, model, mapped, tmp_path):
+    folder, _ = mapped
+    paint(folder / "labels.nii.gz", IN_LEFT_LUNG, 9)
+    assert len(api.map_scans(model, [tmp_path / "export/ct.nii", tmp_path / "gone"], folder.parent).failures) == 2
+    paint(folder / "labels.nii.gz", IN_LEFT_LUNG, 2)
+    assert command("lungild", "quantify", folder.parent)[0] == 0
+    assert pd.read_csv(folder.parent / "failures.csv")["scan"].tolist() == ["gone"]
+    assert "no folder of maps" in command("lungild", "quantify", folder)[2]
 
 
 def test_the_scan_is_found_after_moves_or_asked_for(model, mapped, tmp_path):
