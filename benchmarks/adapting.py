@@ -7,6 +7,7 @@ The lung source is `best` trained on 20 of medseg's patients, as the built-in mo
 import shutil
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,8 @@ def breast(data, out):
     settings = {"task": "malignancy"}
     source = breastus.api.train(data / "BUSBRA", out / "source", recipe="best", settings=settings)
     table = manifest(data / "BUS-UCLM")
+    # Patients who share an image count as one.
+    table["patient"] = table["patient"].replace(breastus.api.load(data / "BUS-UCLM", settings=settings).group_of)
     for seed in SEEDS:
         lesions = table["patient"].value_counts().sort_index().sample(frac=1, random_state=seed)
         new = saved(with_folds(table, lesions.index[lesions.cumsum() <= NEW_LESIONS]), out / f"data-{seed}")
@@ -62,9 +65,16 @@ def breast(data, out):
 
 
 def compared(api, source, data, out, seed, settings):
-    for way, options in (("fine-tuned", {"start_from": source}), ("from scratch", {"recipe": "best"})):
+    table, classes = pd.read_csv(data / "manifest.csv", dtype=str), next(data.glob("classes.csv"), None)
+    tested = saved(table[table["fold"] == "test"], out / f"test-{seed}", classes)
+    ways = {
+        "the source unchanged": partial(api.evaluate, source, tested),
+        "fine-tuned": partial(api.train, data, start_from=source, settings=settings, seed=seed),
+        "from scratch": partial(api.train, data, recipe="best", settings=settings, seed=seed),
+    }
+    for way, call in ways.items():
         started = time.perf_counter()
-        run = api.train(data, out / f"{way}-{seed}", settings=settings, seed=seed, **options)
+        run = call(out / f"{way}-{seed}")
         figures = {key: run.metrics[key] for key in ("f_avg", "auc")} | run.metrics.get("dice", {})
         yield {"way": way, "seed": seed, **figures, "seconds": time.perf_counter() - started}
 
