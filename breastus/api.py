@@ -6,11 +6,13 @@ from breastus.lesions.regions import read_lesion
 from breastus.prediction.predictor import Predictor
 from breastus.prediction.table import predict
 from breastus.recipes import RECIPES, BreastRecipe
+from breastus.validation.compare import compare_reader
 from common.application import Application
 
 __all__ = [
     "Predictor",
     "calibrate",
+    "compare_reader",
     "cross_validate",
     "evaluate",
     "export",

@@ -68,6 +68,33 @@ def _box(text: str) -> tuple[float, float, float, float]:
     return x, y, width, height
 
 
+# This takes the place of the shared `compare`, to which it adds --reader.
+@app.command(epilog="Example: breastus compare runs/external --reader birads --out reader.html")
+def compare(
+    first: cli.RunFolder,
+    second: Annotated[Path | None, typer.Argument(help="Another run, tested on the same cases.")] = None,
+    reader: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="A kept column of BI-RADS categories or scores.")
+    ] = None,
+    scale: Annotated[str | None, typer.Option(help="birads or score, where that column does not tell.")] = None,
+    out: Annotated[Path | None, typer.Option(help="With --reader, also write this HTML page.")] = None,
+    overwrite: cli.Overwrite = False,
+) -> None:
+    """Test a run's AUC against another run's, or against a reader's."""
+    from breastus.validation.compare import show_reader
+    from common.report.comparison import show_comparison
+    from common.runs import Run
+
+    if reader is not None and second is None:
+        show_reader(first, reader, scale, out, overwrite)
+    elif second is None or reader is not None:
+        raise InputError("give either a second run or --reader COLUMN, such as --reader birads.")
+    elif out or scale or overwrite:
+        raise InputError("--out, --scale and --overwrite go with --reader. Leave them out to compare two runs.")
+    else:
+        show_comparison(Run.open(first), Run.open(second))
+
+
 @app.command(epilog="Example: breastus download --out data")
 def download(
     out: cli.Out = Path("data"),

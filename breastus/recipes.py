@@ -8,7 +8,7 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from common.networks.inference import MIRROR
-from common.recipes import STRICT, Amount, Count, Paper, Positive, Recipe, Share
+from common.recipes import STRICT, Amount, Count, Finding, Paper, Positive, Recipe, Share
 
 NETWORKS = {
     "paper": "the network of Hizukuri and Nakayama (2018)",
@@ -23,6 +23,8 @@ OF_PAPER_NETWORK = ("convolutions", "width", "dense_units")
 class BreastRecipe(Recipe):
     APPLICATION: ClassVar[str] = "breastus"
     SAMPLE_NOUN: ClassVar[str] = "images"
+    FINDING: ClassVar[Finding] = Finding("malignancy", "cancer", "cancers", "biopsy", "biopsies")
+    REPORT_PARTS: ClassVar[str] = "breastus.validation.page:report_parts"
     SPLIT_SETTINGS: ClassVar[tuple[str, ...]] = (*Recipe.SPLIT_SETTINGS, "task", "coarse_labels")
     ADAPTABLE: ClassVar[tuple[str, ...]] = ("partner_learning_rate", "sensitivity", "lift", "outline")
     SOURCE: ClassVar[Paper] = Paper(

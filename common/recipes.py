@@ -23,12 +23,24 @@ class Paper(NamedTuple):
     figures: str  # what it reports, for context
 
 
+class Finding(NamedTuple):
+    """The words for what a run's positive classes have in common, and for what is done about it."""
+
+    name: str = "disease"  # as in "risk of …"
+    case: str = "disease"  # as in "patients with …"
+    cases: str = "cases"
+    action: str = "treatment"
+    actions: str = "treatments"
+
+
 @dataclass(frozen=True, kw_only=True, config=STRICT)
 class Recipe:
     """Every setting of a run. Each application has a subclass, registered under the entry point `imaging.recipes`."""
 
     APPLICATION: ClassVar[str]  # its name in that entry point
     SAMPLE_NOUN: ClassVar[str]  # in the plural
+    FINDING: ClassVar[Finding] = Finding()
+    REPORT_PARTS: ClassVar[str] = ""  # as "module:function", which gives a run's further parts of the report
     # What decides the samples and their splits, so that all rows of a study must share it.
     SPLIT_SETTINGS: ClassVar[tuple[str, ...]] = ("fold_by", "validation_share")
     ADAPTABLE: ClassVar[tuple[str, ...]] = ()  # besides the schedule and those, what fine-tuning may change

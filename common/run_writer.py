@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from common import outputs, recipes, runs
+from common.data.samples import Samples
 from common.data.splits import Split
 from common.errors import InputError
 from common.evaluation.scoring import PARTS, Outcome, Scorer
@@ -69,10 +70,24 @@ def describe(scorer: Scorer[Any], splits: Sequence[Split], notes: Sequence[str])
             "per_class": samples.counts.to_dict("index"),
             "subgroups": samples.subgroups,
         },
+        "flow": _flow(samples, splits) if samples.row_patients else None,
         "folds": len(splits),
         "splits": [{"fold": split.fold} | scorer.patients(split) for split in splits],
         "notes": [*scorer.notes, *notes],
         "versions": {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
+    }
+
+
+def _flow(samples: Samples, splits: Sequence[Split]) -> dict[str, Any]:
+    """What was read and what was left out, and the number of samples in each split's sets."""
+    patients = set(samples.row_patients)
+    return {
+        "rows": len(samples.row_patients),
+        "patients": len(patients),
+        "rows_left_out": len(samples.row_patients) - samples.table["row"].nunique(),
+        "patients_left_out": len(patients - set(samples.table["patient"])),
+        "why_left_out": samples.why_left_out,
+        "samples": [{part: len(getattr(split, part)) for part in PARTS} for split in splits],
     }
 
 

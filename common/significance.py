@@ -1,6 +1,6 @@
 """Whether two methods' AUCs on the same cases differ by more than chance."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -90,7 +90,7 @@ def _resampled_aucs(positive: np.ndarray, score: np.ndarray, patient: np.ndarray
 
 
 def bootstrap(findings: Sequence[Finding], patient: np.ndarray) -> list[Difference]:
-    """The lung paper's paired test, resampling patients: for each (positive, a, b), and last for their mean."""
+    """Anthimopoulos et al.'s test, resampling patients: for each (positive, a, b), and last for their mean."""
     aucs = np.array([[roc.auc(positive, score, patient).value for score in both] for positive, *both in findings])
     differences = np.array(
         [_resampled_aucs(positive, a, patient) - _resampled_aucs(positive, b, patient) for positive, a, b in findings]
@@ -161,16 +161,21 @@ def compare(first: Run, second: Run) -> pd.DataFrame:
     findings, patient = _findings(first, second)
     if not findings:
         raise InputError("an AUC test needs both positive and negative cases.")
+    return paired_tests(findings, patient)
+
+
+def paired_tests(findings: Mapping[str, Finding], patient: np.ndarray, *, resample: bool = True) -> pd.DataFrame:
+    """The table of `compare` for any paired scores. Without `resample`, its slow `p_bootstrap` is left empty."""
     scores = list(findings.values())
     *aucs, mean = _aucs(scores, patient)
     enough = [intervals.effective_patients(a.weights) > FEWEST_FOR_PAPERS_TESTS - 1e-6 for a, _ in aucs]
-    resampled = bootstrap(scores, patient) if any(enough) else []
+    resampled = bootstrap(scores, patient) if resample and any(enough) else []
     independent = len(patient) == patient.max() + 1
 
     rows = []
     for index, (name, (a, b)) in enumerate(zip(findings, aucs, strict=True)):
         row = {"class": name, "auc_a": a.value, "auc_b": b.value, "p": intervals.p_of_difference(a, b)}
-        if enough[index]:
+        if enough[index] and resample:
             row["p_bootstrap"] = resampled[index].p
         if enough[index] and independent:
             row |= {"p_delong": delong(*scores[index]).p, "p_dbm": dorfman_berbaum_metz(*scores[index]).p}
@@ -178,7 +183,7 @@ def compare(first: Run, second: Run) -> pd.DataFrame:
     if len(rows) > 1:
         a, b = mean
         row = {"class": "mean", "auc_a": a.value, "auc_b": b.value, "p": intervals.p_of_difference(a, b)}
-        rows.append(row | {"p_bootstrap": resampled[-1].p if all(enough) else np.nan})
+        rows.append(row | {"p_bootstrap": resampled[-1].p if resample and all(enough) else np.nan})
     table = pd.DataFrame(rows, columns=list(COLUMNS))
     if not independent:  # the bootstrap then rejects too often, even with many patients
         table.loc[(table["p_bootstrap"] < LEVEL) & (table["p"] >= LEVEL), "p_bootstrap"] = np.nan

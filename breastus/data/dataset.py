@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from breastus import labels
+from breastus import birads, labels
 from breastus.data import targets
 from breastus.data.conflicts import Appearance, find_conflicts
 from breastus.data.manifests import COLUMNS, open_lesion_manifest, sample_ids
@@ -53,6 +53,8 @@ def read_lesions(
     """`classes` are a trained model's; without them they come from the data. `keep` names further columns."""
     manifest = open_lesion_manifest(data, ("patient", "image", "label"))
     manifest.kept(keep)  # a mistyped column is refused before the images are read
+    if birads.COLUMN in manifest.rows:  # so that 4A and BI-RADS 4a are one subgroup
+        manifest.rows[birads.COLUMN] = manifest.rows[birads.COLUMN].map(lambda text: birads.category(text) or text)
     user_classes = _user_classes(manifest) | set(classes or ())
     readings = manifest.read_each(lambda row: _read_row(manifest, row, recipe, user_classes))
     diagnoses = {number: reading.diagnosis for number, reading in readings.items()}
@@ -91,6 +93,7 @@ def read_lesions(
         targets=allowed,
         keep=keep,
         details=[_markings(manifest), *untested],
+        why_left_out="the label fits no class",
     )
     return samples, lesions
 

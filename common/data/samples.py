@@ -42,6 +42,8 @@ class Samples:
     unused_columns: tuple[str, ...] = ()  # of the manifest: neither read nor kept
     inputs: frozenset[Path] = frozenset()  # every file, or folder of DICOM files, that was read
     details: tuple[str, ...] = ()  # further lines for `check`, which no result carries
+    row_patients: tuple[str, ...] = ()  # the patient of every row that was read, whether it gave a sample or not
+    why_left_out: str = ""  # what the rows that gave none have in common
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -88,6 +90,7 @@ def gather(
     targets: np.ndarray | None = None,
     keep: Sequence[str] = (),
     details: Sequence[str] = (),
+    why_left_out: str = "",
 ) -> Samples:
     """Join samples (`id`, `truth`, `row`) with what their manifest rows say, and look for leaks."""
     rows = manifest.rows
@@ -122,6 +125,8 @@ def gather(
         tuple(manifest.unused(used_columns, keep)),
         frozenset(manifest.inputs),
         tuple(details),
+        tuple(rows["patient"]),
+        why_left_out,
     )
 
 

@@ -47,6 +47,23 @@ def reached(positive: np.ndarray, called: np.ndarray, patient: np.ndarray) -> di
     return stated(rates)
 
 
+def fold_thresholds(positive: np.ndarray, scores: np.ndarray, fold: np.ndarray, sensitivity: float) -> np.ndarray:
+    """For each sample, the `threshold` of the other folds; NaN if they have no positive case."""
+    thresholds = np.full(len(scores), np.nan)
+    for name in pd.unique(fold):
+        thresholds[fold == name] = threshold(scores[positive & (fold != name)], sensitivity)
+    return thresholds
+
+
+def widened(at_folds: dict[str, Any], at_pooled: dict[str, Any]) -> dict[str, Any]:
+    """The folds' thresholds differ from the one that is handed out, so their intervals must hold its rates too."""
+    limits = {}
+    for name, (low, high) in at_folds["intervals"].items():
+        pooled_low, pooled_high = at_pooled["intervals"][name]
+        limits[name] = [float(np.minimum(low, pooled_low)), float(np.maximum(high, pooled_high))]
+    return at_folds | {"intervals": limits}
+
+
 def operating_point(
     positive: np.ndarray, scores: np.ndarray, patient: np.ndarray, fold: np.ndarray, sensitivity: float
 ) -> dict[str, Any]:
@@ -57,16 +74,11 @@ def operating_point(
     """
     positive, scores = np.asarray(positive, bool), np.asarray(scores, float)
     patient, fold = np.asarray(patient), np.asarray(fold)
-    thresholds = np.full(len(scores), np.nan)
-    for name in pd.unique(fold):
-        thresholds[fold == name] = threshold(scores[positive & (fold != name)], sensitivity)
+    thresholds = fold_thresholds(positive, scores, fold, sensitivity)
     judged = np.isfinite(thresholds)
     figures = reached(positive[judged], (scores >= thresholds)[judged], patient[judged])
     pooled = threshold(scores[positive], sensitivity)
     if pooled is not None:
-        # The folds' thresholds differ from the one that is handed out, so the intervals must hold its rates too.
-        for name, (low, high) in reached(positive, scores >= pooled, patient)["intervals"].items():
-            limits = figures["intervals"][name]
-            figures["intervals"][name] = [float(np.minimum(limits[0], low)), float(np.maximum(limits[1], high))]
+        figures = widened(figures, reached(positive, scores >= pooled, patient))
     positives = len(set(patient[positive]))
     return figures | {"threshold": pooled, "positives": positives, "too_few": too_few(positives, sensitivity)}

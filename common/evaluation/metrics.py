@@ -97,7 +97,7 @@ def estimates(
     per_class = []
     for label in range(classes):
         found = class_rates(by_patient, label)
-        found["accuracy"] = found["sensitivity"]  # the breast paper's name for it
+        found["accuracy"] = found["sensitivity"]  # one paper's name for it
         per_class.append(found | {"auc": roc.auc(truth == label, probabilities[:, label], patient)})
     of_judged = [per_class[label] for label in np.flatnonzero(judged)]
     overall = {

@@ -26,11 +26,15 @@ STYLE: dict = {
 }
 
 
-def _canvas(box: tuple[float, float, float, float] = (0.15, 0.13, 0.81, 0.82)) -> Axes:
+def canvas(box: tuple[float, float, float, float] = (0.15, 0.13, 0.81, 0.82)) -> Axes:
     return Figure(figsize=(4.2, 3.9)).add_axes(box)
 
 
-def _svg(axes: Axes, synthetic: bool) -> str:
+def diagonal(axes: Axes) -> None:
+    axes.plot([0, 1], [0, 1], ":", color="#999999", linewidth=1)
+
+
+def as_svg(axes: Axes, synthetic: bool) -> str:
     figure = axes.get_figure(root=True)
     assert figure is not None
     if synthetic:  # a downloaded figure must still say so
@@ -48,7 +52,7 @@ def _short(name: str, most: int = 30) -> str:
 @mpl.rc_context(STYLE)
 def confusion(matrix: np.ndarray, classes: Sequence[str], synthetic: bool) -> str:
     margin = min(0.44, 0.1 + 0.0145 * max(len(_short(name, 25)) for name in classes))
-    axes = _canvas((margin, margin * 0.8, 0.98 - margin, 0.95 - margin * 0.8))
+    axes = canvas((margin, margin * 0.8, 0.98 - margin, 0.95 - margin * 0.8))
     shares = np.nan_to_num(ratio(matrix, matrix.sum(axis=1, keepdims=True)))
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
     size = min(9, 45 / len(classes))
@@ -61,14 +65,14 @@ def confusion(matrix: np.ndarray, classes: Sequence[str], synthetic: bool) -> st
     axes.set_yticks(ticks, names, size=8)
     axes.set(xlabel="Predicted", ylabel="True")
     axes.invert_yaxis()
-    return _svg(axes, synthetic)
+    return as_svg(axes, synthetic)
 
 
 @mpl.rc_context(STYLE)
 def roc(bands: Mapping[str, tuple[np.ndarray, float]], synthetic: bool) -> str:
     """Each name's `roc.band` and AUC."""
-    axes = _canvas()
-    axes.plot([0, 1], [0, 1], ":", color="#999999", linewidth=1)
+    axes = canvas()
+    diagonal(axes)
     lines = []
     for index, ((sensitivity, low, high), _) in enumerate(bands.values()):
         lines += axes.plot(np.r_[0, FALSE_RATES], np.r_[0, sensitivity], color=colour(index), linewidth=1.4)
@@ -76,13 +80,13 @@ def roc(bands: Mapping[str, tuple[np.ndarray, float]], synthetic: bool) -> str:
     axes.set(xlabel="1 − specificity", ylabel="Sensitivity", xlim=(-0.01, 1), ylim=(0, 1.01))
     names = [f"{_short(name)} ({auc:.3f})" for name, (_, auc) in bands.items()]
     axes.legend(lines, names, loc="lower right", fontsize=7.5, frameon=False)
-    return _svg(axes, synthetic)
+    return as_svg(axes, synthetic)
 
 
 @mpl.rc_context(STYLE)
 def curves(histories: Mapping[str, pd.DataFrame], columns: Sequence[str], label: str, synthetic: bool) -> str:
     """The first column solid, with a dot at the epoch kept; a second dashed."""
-    axes = _canvas()
+    axes = canvas()
     lines = []
     for index, history in enumerate(histories.values()):
         for column, dashes in zip(columns, ("-", "--"), strict=False):
@@ -95,25 +99,25 @@ def curves(histories: Mapping[str, pd.DataFrame], columns: Sequence[str], label:
     axes.set(xlabel="Epoch", ylabel=label)
     if len(histories) > 1:
         axes.legend(lines, [_short(name) for name in histories], fontsize=7.5, frameon=False)
-    return _svg(axes, synthetic)
+    return as_svg(axes, synthetic)
 
 
 @mpl.rc_context(STYLE)
 def calibration(bins: pd.DataFrame, synthetic: bool) -> str:
-    axes = _canvas()
-    axes.plot([0, 1], [0, 1], ":", color="#999999", linewidth=1)
+    axes = canvas()
+    diagonal(axes)
     axes.plot(bins["confidence"], bins["accuracy"], color=colour(0), linewidth=1)
     axes.scatter(
         bins["confidence"], bins["accuracy"], 8 + 250 * bins["count"] / bins["count"].sum(), colour(0), clip_on=False
     )
     axes.set(xlabel="Probability of the predicted class", ylabel="Share correct", xlim=(0, 1.02), ylim=(0, 1.02))
-    return _svg(axes, synthetic)
+    return as_svg(axes, synthetic)
 
 
 @mpl.rc_context(STYLE)
 def bland_altman(errors: Mapping[str, Any], name: str, synthetic: bool) -> str:
     """From one class of `agreement.summarise`. What that withholds is not drawn."""
-    axes = _canvas((0.17, 0.13, 0.79, 0.79))
+    axes = canvas((0.17, 0.13, 0.79, 0.79))
     true, predicted = np.array([[percent["true"], percent["predicted"]] for percent in errors["patients"].values()]).T
     limits, interval = (np.array(errors[key], float) for key in ("limits_of_agreement", "bias_interval"))
     axes.axhline(0, linestyle=":", color="#999999", linewidth=1)
@@ -126,4 +130,4 @@ def bland_altman(errors: Mapping[str, Any], name: str, synthetic: bool) -> str:
     axes.margins(y=0.1)
     axes.set(xlabel="Mean of labelled and predicted, %", ylabel="Predicted − labelled, percentage points")
     axes.set_title(_short(name), loc="left", size=10)
-    return _svg(axes, synthetic)
+    return as_svg(axes, synthetic)

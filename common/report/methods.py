@@ -16,6 +16,8 @@ def design(run: Run) -> str:
     )
     if run.recipe.fold_by and command in ("train", "cv"):
         words += f" by {run.recipe.fold_by}"
+    if run.recipe.fine_tuned and command in ("train", "cv"):
+        words += ", fine-tuned"
     return f"{words}, patients shared" if run.recipe.shares_patients else words
 
 

@@ -20,10 +20,6 @@ def colour(index: int) -> str:
     return "#" + bytes(round(value * shade) for value in bytes.fromhex(COLOURS[index % len(COLOURS)][1:])).hex()
 
 
-def bgr(hex_colour: str) -> tuple[int, ...]:
-    return tuple(bytes.fromhex(hex_colour[1:])[::-1])
-
-
 def encoded(image: np.ndarray, suffix: str = ".png") -> bytes:
     options = [cv2.IMWRITE_JPEG_QUALITY, 85] if suffix == ".jpg" else []
     return cv2.imencode(suffix, image, options)[1].tobytes()

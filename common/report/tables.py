@@ -1,4 +1,4 @@
-"""The report's tables, as data frames of plain values."""
+"""The report's tables, as data frames of plain values and `Number`s."""
 
 from collections.abc import Sequence
 
@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from common.evaluation import metrics
+from common.report.blocks import Number
 from common.report.methods import design
-from common.report.prose import MEASURES, p_value, points, points_range, stated
+from common.report.prose import MEASURES, p_value, points, stated
 from common.runs import Run
 
 
-def _figures(figures: dict, keys: Sequence[str]) -> dict[str, str]:
+def _figures(figures: dict, keys: Sequence[str]) -> dict[str, Number]:
     return {MEASURES.get(key, key.upper()): stated(figures[key], figures["intervals"][key]) for key in keys}
 
 
@@ -50,17 +51,8 @@ def study(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(shown)
 
 
-def _rounded(value: float) -> str:
-    return f"{value:.1f}" if value < 100 and value % 1 else f"{value:.0f}"
-
-
-def data(run: Run) -> pd.DataFrame:
-    tested = run.metrics["per_class"]
-    rows = [
-        (name, counts["samples"], counts["patients"], tested[name]["samples"], tested[name]["patients"])
-        for name, counts in run.info["data"]["per_class"].items()
-    ]
-    return pd.DataFrame(rows, columns=["Class", "Samples", "Patients", "Samples tested", "Patients tested"])
+def _rounded(value: float) -> Number:
+    return Number(f"{value:.1f}" if value < 100 and value % 1 else f"{value:.0f}", value)
 
 
 def per_class(run: Run) -> pd.DataFrame:
@@ -81,8 +73,9 @@ def agreement(run: Run) -> pd.DataFrame:
             "Class": name,
             "Patients": len(errors["patients"]),
             "Bias": points(errors["bias"], errors["bias_interval"]),
-            "95% limits of agreement": points_range(errors["limits_of_agreement"]),
-            "Mean absolute error": f"{errors['mean_absolute_error']:.1f}",
+            "Lower limit of agreement": points(errors["limits_of_agreement"][0]),
+            "Upper limit of agreement": points(errors["limits_of_agreement"][1]),
+            "Mean absolute error": points(errors["mean_absolute_error"]),
         }
         for name, errors in run.metrics["agreement"].items()
     )

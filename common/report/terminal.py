@@ -12,9 +12,10 @@ from common.runs import Run
 def show_run(run: Run) -> None:
     rows = [
         {"class": name} | {key: figures[key] for key in ("samples", "patients", "sensitivity", "ppv", "auc")}
-        for name, figures in run.metrics["per_class"].items()
+        for name, figures in run.metrics.get("per_class", {}).items()
     ]
-    console.show(pd.DataFrame(rows))
+    if rows:
+        console.show(pd.DataFrame(rows))
     for name, value in prose.headline(run).items():
         print(f"{name}: {value}")
     for caution in prose.cautions(run):

@@ -13,7 +13,6 @@ from common.evaluation import agreement, calibration, intervals, metrics
 from common.files import read_arrays, write_csv, write_json
 from common.report import prose
 from common.report.page import write_report
-from lungild.api import map_scans
 from tests.builders import manifest_of, saved
 from tests.made_up_runs import RELEASED, made_up_run, noisy
 
@@ -54,8 +53,8 @@ def test_agreement_is_tabled_plotted_and_downloadable(tmp_path):
     line = prose.headline(run)["Bias in percentage points, hazy"]
     assert line == "3.0 (−0.4 to 6.4), limits of agreement −1.2 to 7.2"
     files = downloads(page_of(run.folder, tmp_path))
-    assert [name for name, _ in files].count("agreement.svg") == 2
-    assert "p6,hazy,20,26,6,synthetic" in dict(files)["percentages.csv"]
+    assert {"run-agreement-clear.svg", "run-agreement-hazy.svg"} <= dict(files).keys()
+    assert "p6,hazy,20,26,6,synthetic" in dict(files)["run-percentages-hazy.csv"]
 
 
 def test_a_segmenter_is_reported_by_its_dice(tmp_path):
@@ -139,14 +138,11 @@ def in_browser(page, script, tmp_path):
     return BeautifulSoup(done.stdout, "html.parser").title.text
 
 
-def test_the_report_draws_in_a_browser_and_fits_a_phone(lung_run, tmp_path):
-    page = write_report([lung_run.folder], tmp_path / "report.html")
-    script = "[[...document.images].every(image => image.naturalWidth > 0), document.body.scrollWidth <= 400]"
-    assert in_browser(page, script, tmp_path) == "true,true"
-
-
-def test_the_viewer_steps_and_toggles(lung_run, lung_data, tmp_path):
-    map_scans(lung_run.folder, lung_data / "scans/phantom01.nii.gz", tmp_path / "maps")
-    script = """[ct.src, ...["ArrowUp", "m"].map(key => document.dispatchEvent(new KeyboardEvent("keydown", {key})))]
-        .slice(0, 1).map(before => [before != ct.src, map.style.visibility, where.textContent.slice(0, 12)])"""
-    assert in_browser(tmp_path / "maps/phantom01/viewer.html", script, tmp_path) == "true,hidden,Slice 1 of 3"
+def test_the_report_draws_in_a_browser_and_fits_a_phone(tmp_path):
+    page = write_report(small_run(tmp_path), tmp_path / "report.html")
+    script = """[[...document.images].every(image => image.naturalWidth > 0), document.body.scrollWidth <= 400,
+        [...document.querySelectorAll(".scroll")].every(box => {
+            box.scrollLeft = 60;
+            return box.querySelector("tbody th").getBoundingClientRect().x > box.getBoundingClientRect().x - 1;
+        }), [...document.querySelectorAll(".scroll")].some(box => box.scrollLeft > 0)]"""
+    assert in_browser(page, script, tmp_path) == "true,true,true,true"

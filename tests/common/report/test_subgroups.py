@@ -31,5 +31,5 @@ def test_a_subgroup_shows_only_what_it_can_estimate(tmp_path):
     run = made_up_run(tmp_path / "run", table, positive=["m"], subgroups=["device"])
     found = subgroups.table(run).set_index("Value")
     assert found["Patients with cancer"].tolist() == [10, 0, 1]
-    shown = found[["F_avg", "Accuracy", "AUC"]].map(lambda cell: "interval" if " to " in cell else cell)
+    shown = found[["F_avg", "Accuracy", "AUC"]].map(lambda cell: "interval" if " to " in cell.text else cell.text)
     assert shown.to_numpy().tolist() == [["interval"] * 3, ["–", "interval", "–"], ["–"] * 3]

@@ -1,0 +1,1 @@
+"""A run's model against a reader who rated the same images."""
