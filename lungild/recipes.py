@@ -1,5 +1,6 @@
 """The three recipes."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -11,7 +12,7 @@ from common.networks.inference import HALF_TURN
 from common.recipes import STRICT, Amount, Count, Paper, Recipe, Share
 
 BASELINES = ("gangeh", "sorensen", "dct")
-UNET_PIXEL_MM = 0.8
+MOST_SURROUND_MM = 16
 NETWORKS = {
     "paper": "the network of Anthimopoulos et al. (2016)",
     "unet": "a U-Net on whole slices",
@@ -25,7 +26,12 @@ NETWORKS = {
 }
 OF_PAPER_NETWORK = ("k", "kernels", "convolutions", "kernel_px", "input_scale", "leak", "pooling", "pooling_grid")
 OF_IMAGENET_NETWORKS = ("input_px", "weights")
-OF_UNET = ("unet_width", "crop_px", "twin")
+OF_CROPS = ("crop_px", "kernel_jitter", "healthy_share", "pasted_share")
+OF_UNET = ("unet_width", "twin", "pixel_mm", "smoothing_mm", "surround_mm", "turn_degrees", *OF_CROPS)
+HEALTHY_SCANS_NOTE = (
+    "Scans that the manifest calls healthy were labelled by a rule: all their lung, except around dense opacities. "
+    "They count in every figure."
+)
 DEFAULT_STEP = 4  # of a map: pixels of 0.4 mm between windows
 
 
@@ -34,6 +40,7 @@ class LungRecipe(Recipe):
     APPLICATION: ClassVar[str] = "lungild"
     SAMPLE_NOUN: ClassVar[str] = "patches"
     SPLIT_SETTINGS: ClassVar[tuple[str, ...]] = (*Recipe.SPLIT_SETTINGS, "split", "held_out_per_class")
+    ADAPTABLE: ClassVar[tuple[str, ...]] = (*OF_CROPS, "hu_jitter")
     SOURCE: ClassVar[Paper] = Paper(
         "Anthimopoulos et al. (2016)",
         "F_avg 0.855 and accuracy 0.856, on 7 patterns, with patients shared between training and test",
@@ -54,9 +61,17 @@ class LungRecipe(Recipe):
     pooling_grid: Annotated[int, Field(ge=1, le=8)] = 1  # regions along each side
     # Other networks.
     input_px: Annotated[int, Field(ge=32, le=512)] = 224  # of AlexNet and VGG-16
+    # The U-Net.
     unet_width: Count = 16
     crop_px: Annotated[int, Field(ge=32, multiple_of=8)] = 96  # what the U-Net trains on
     twin: bool = False  # average two U-Nets trained from different seeds
+    pixel_mm: Annotated[float, Field(ge=0.4, le=3)] = 0.8
+    smoothing_mm: Annotated[float, Field(ge=0, le=3)] = 0  # the sigma of a Gaussian on every slice
+    surround_mm: Annotated[float, Field(ge=0, le=MOST_SURROUND_MM)] = 0  # blank beyond this from the lung; 0: nowhere
+    turn_degrees: Annotated[float, Field(ge=0, le=180)] = 180  # either way; small turns keep gravity's direction
+    kernel_jitter: Annotated[float, Field(ge=0, le=1)] = 0  # the strength of random sharpening, blurring and noise
+    healthy_share: Share = 0  # of the crops, from healthy scans; 0 treats those like any labelled scan
+    pasted_share: Share = 0  # of those crops, with a labelled scan's lesions pasted in
     # Beyond the paper.
     centred: bool = False  # inputs around 0, not from 0 to 1: training starts faster
     hu_jitter: Amount = 0  # the spread of a random offset, standing in for scanners' and breaths' differences
@@ -84,7 +99,7 @@ class LungRecipe(Recipe):
 
     @property
     def flip(self) -> tuple[int, ...]:
-        return HALF_TURN if self.labels_pixels else ()
+        return HALF_TURN if self.labels_pixels and self.turn_degrees == 180 else ()
 
     def fine_tuning(self) -> tuple[Recipe, dict[str, Any]]:
         schedule = BEST if self.labels_pixels else FAST
@@ -100,6 +115,8 @@ class LungRecipe(Recipe):
             idle |= set(OF_PAPER_NETWORK)
         if self.network != "unet":
             idle |= set(OF_UNET)
+        if not self.healthy_share:
+            idle.add("pasted_share")
         if self.network == "lenet":
             idle.add("dropout")
         return idle | ({"centred"} if self.network in ("alexnet", "vgg16") else set(OF_IMAGENET_NETWORKS))
@@ -110,6 +127,28 @@ class LungRecipe(Recipe):
         if self.network == "paper":
             return self.as_variant(NETWORKS["paper"], PAPER, OF_PAPER_NETWORK)
         return NETWORKS[self.network]
+
+    def training_sentences(self, info: Mapping[str, Any]) -> list[str]:
+        if self.network != "unet":
+            return []
+        smoothed = f"smoothed by a Gaussian (sigma {self.smoothing_mm:g} mm) and " if self.smoothing_mm else ""
+        blanked = f", and blanked beyond {self.surround_mm:g} mm from the lungs" if self.surround_mm else ""
+        changes = ["mirrored", "zoomed", f"turned by up to {self.turn_degrees:g}°"]
+        if self.hu_jitter:
+            changes.append("shifted in density and contrast")
+        if self.kernel_jitter:
+            changes.append("sharpened or blurred, with added noise")
+        sentences = [
+            f"Slices were {smoothed}resampled to {self.pixel_mm:g} mm{blanked}.",
+            f"Training crops of {self.crop_px} pixels were {', '.join(changes[:-1])}, and {changes[-1]}, at random.",
+        ]
+        if self.healthy_share and HEALTHY_SCANS_NOTE in info["notes"]:
+            pasted = f", and {self.pasted_share:.0%} had labelled lesions pasted in" if self.pasted_share else ""
+            sentences.append(
+                f"{self.healthy_share:.0%} of the crops came from healthy scans, favouring their haziest lung; "
+                f"half of these were made denser, as by breathing out{pasted}."
+            )
+        return sentences
 
 
 PAPER = LungRecipe(name="paper", epochs=100_000, batch_size=128, patience=200, least_gain=0.005)
@@ -129,9 +168,16 @@ BEST = replace(
     FAST,
     name="best",
     network="unet",
-    twin=True,
-    epochs=8,
-    per_class=270,
+    crop_px=64,
+    pixel_mm=1.4,
+    smoothing_mm=0.7,
+    surround_mm=10,
+    turn_degrees=30,
+    kernel_jitter=1,
+    healthy_share=0.25,
+    pasted_share=0.4,
+    epochs=7,
+    per_class=760,
     batch_size=8,
     learning_rate=3e-3,
     loss="cross_entropy_and_dice",

@@ -17,7 +17,7 @@ from common.loaders.pictures import read_stored
 from common.loaders.scans import is_picture, read_picture_scan, read_scan
 from common.loaders.tables import canonical, number, whole_number
 from common.loaders.volumes import voxel_files
-from lungild.data import cache, geneva, patches
+from lungild.data import cache, geneva, healthy, patches
 from lungild.lungs import finding
 from lungild.lungs.masks import read_lungs, require_hounsfield
 from lungild.lungs.names import is_anatomy_name
@@ -62,7 +62,8 @@ def read_row(manifest: Manifest, row: Row, class_names: dict[int, str] | None) -
     if "patch" in row and "image" not in row:
         return _ready_patch(manifest.file(row, "patch"), canonical(row["label"]))
     files, faults = {}, []
-    for column in ("image", "labels", "lungs") if row.get("lungs") else ("image", "labels"):
+    columns = ["image"] if healthy.is_healthy_row(row) else ["image", "labels"]
+    for column in [*columns, "lungs"] if row.get("lungs") else columns:
         try:
             files[column] = manifest.file(row, column)
         except InputError as error:
@@ -70,7 +71,7 @@ def read_row(manifest: Manifest, row: Row, class_names: dict[int, str] | None) -
     if faults:
         raise InputError(" Also, ".join(faults))
     settings = [row.get(column) for column in (*PICTURE_COLUMNS, "series", "slice")]
-    key = digest(class_names, settings, *(part for path in files.values() for part in voxel_files(path)))
+    key = digest(class_names, settings, list(files), *(part for path in files.values() for part in voxel_files(path)))
     if arrays := cache.load(key):
         return Annotated.from_arrays(arrays)
     annotated = _read(files, row, class_names)
@@ -91,20 +92,19 @@ def _read(files: dict[str, Path], row: Row, class_names: dict[int, str] | None) 
     scan = scan_of_row(files["image"], row)
     require_hounsfield(scan, files["image"])
 
-    def regions(path: Path) -> Regions:
-        if geneva.is_annotation(path):
-            return geneva.read_regions(path, scan, whole_number(row.get("slice", ""), "slice"))
-        return read_regions(path, scan)
+    if "labels" not in files:
+        slices = healthy.healthy_slices(scan, _lung(files, row, scan))
+        if not slices:
+            raise InputError(f"{files['image']} is called healthy, but no clear lung was found in it.")
+        return _cut([healthy.HEALTHY], [], slices)
 
-    names, labels, notes = _painted(files["labels"], regions(files["labels"]), scan, class_names)
+    names, labels, notes = _painted(files["labels"], _regions(files["labels"], row, scan), scan, class_names)
     if not names and not geneva.is_annotation(files["labels"]):  # Geneva has a mask for every slice
-        raise InputError(f"{files['labels']} is empty: it marks no pattern. {' '.join(notes)}".strip())
-    if "lungs" not in files:
-        lung = finding.segment(scan) > 0 if names else labels > 0
-    elif geneva.is_annotation(files["lungs"]):
-        lung = sum((mask for _, mask in regions(files["lungs"])), np.zeros(scan.hu.shape)) > 0
-    else:
-        lung = read_lungs(files["lungs"], scan) > 0
+        raise InputError(
+            f"{files['labels']} is empty: it marks no pattern. For a healthy scan, write healthy in its place. "
+            f"{' '.join(notes)}".strip()
+        )
+    lung = _lung(files, row, scan) if names or "lungs" in files else labels > 0
     labels *= lung
     if names and not labels.any():
         source = f"the lung mask {files['lungs']}" if "lungs" in files else "the lungs found; give a `lungs` mask"
@@ -112,6 +112,20 @@ def _read(files: dict[str, Path], row: Row, class_names: dict[int, str] | None) 
     marked = np.flatnonzero(labels.any(axis=(1, 2)))
     slices = [Slice(scan.hu[i], lung[i], labels[i], scan.grid.spacing_mm) for i in marked]
     return _cut(names, notes, slices, len(scan.hu) - marked if len(scan.hu) > 1 else None)
+
+
+def _regions(path: Path, row: Row, scan: Scan) -> Regions:
+    if geneva.is_annotation(path):
+        return geneva.read_regions(path, scan, whole_number(row.get("slice", ""), "slice"))
+    return read_regions(path, scan)
+
+
+def _lung(files: dict[str, Path], row: Row, scan: Scan) -> np.ndarray:
+    if "lungs" not in files:
+        return finding.segment(scan) > 0
+    if geneva.is_annotation(files["lungs"]):
+        return sum((mask for _, mask in _regions(files["lungs"], row, scan)), np.zeros(scan.hu.shape)) > 0
+    return read_lungs(files["lungs"], scan) > 0
 
 
 def _painted(

@@ -14,10 +14,11 @@ from common.files import digest
 from common.loaders.manifests import Manifest, row_list
 from common.loaders.tables import canonical, whole_number
 from common.loaders.volumes import voxel_files
-from lungild.data import geneva
-from lungild.data.annotated import read_row
+from lungild.data import geneva, healthy
+from lungild.data.annotated import Annotated, read_row
 from lungild.data.manifests import COLUMNS, open_scan_manifest
 from lungild.data.patches import CONTEXT_PX
+from lungild.recipes import HEALTHY_SCANS_NOTE
 from lungild.slices import Slice
 
 
@@ -30,6 +31,7 @@ class Tissue:
     slice_names: list[str]  # where to find it in the data
     corners: np.ndarray  # (top, left) of the crop
     patients: np.ndarray
+    of_healthy_scan: np.ndarray  # whether its manifest row says `healthy` in place of labels
     kept: pd.DataFrame  # the kept columns of its manifest row
 
 
@@ -41,6 +43,11 @@ def read_tissue(data: Path, classes: tuple[str, ...] | None = None, keep: Sequen
     rows = manifest.read_each(lambda row: read_row(manifest, row, class_names))
     manifest.inputs.update([part for path in manifest.inputs for part in voxel_files(path)])
     manifest.notes += sorted({note for annotated in rows.values() for note in annotated.notes})
+    healthy_rows = [number for number in rows if healthy.is_healthy_row(manifest.rows.loc[number].to_dict())]
+    if healthy_rows:
+        name = _healthy_class(manifest, [*(classes or ()), *(class_names or {}).values()], rows, healthy_rows)
+        rows |= {number: replace(rows[number], names=[name]) for number in healthy_rows}
+        manifest.notes.append(HEALTHY_SCANS_NOTE)
     marked = {name for annotated in rows.values() for name in annotated.names}
     if class_names is None and any(name.startswith("class_") for name in marked):
         manifest.notes.append("Classes are named by their values. A classes.csv (value,name) would name them.")
@@ -68,6 +75,7 @@ def read_tissue(data: Path, classes: tuple[str, ...] | None = None, keep: Sequen
         manifest.notes.append(
             f"No patch comes from {row_list(barren)}: no region there fills 80% of a 12.8 mm square inside the lung."
         )
+    slice_rows = [number for number in rows for _ in rows[number].slices]
     tissue = Tissue(
         np.concatenate(contexts),
         np.concatenate(indices),
@@ -76,7 +84,8 @@ def read_tissue(data: Path, classes: tuple[str, ...] | None = None, keep: Sequen
         [_slice_name(manifest, row, number) for row in rows for number in rows[row].slice_numbers],
         np.concatenate(corners),
         np.array(patients),
-        manifest.kept(keep).loc[[number for number in rows for _ in rows[number].slices]],
+        np.isin(slice_rows, healthy_rows),
+        manifest.kept(keep).loc[slice_rows],
     )
     samples = gather(
         manifest,
@@ -91,6 +100,18 @@ def read_tissue(data: Path, classes: tuple[str, ...] | None = None, keep: Sequen
         keep=keep,
     )
     return samples, tissue
+
+
+def _healthy_class(manifest: Manifest, known: list[str], rows: dict[int, Annotated], healthy_rows: list[int]) -> str:
+    """The class that healthy scans join, so that healthy lung is never learned under two names."""
+    names = [*known, *(name for number in rows if number not in healthy_rows for name in rows[number].names)]
+    found = next((name for name in names if name in healthy.HEALTHY_NAMES), None)
+    if found is None and any(name.startswith("class_") for name in names):
+        manifest.problems.append(
+            f"{row_list(healthy_rows)}: healthy scans need named classes, as any label value could be healthy lung. "
+            "Add a classes.csv (value,name), and call that value healthy if there is one."
+        )
+    return found or healthy.HEALTHY
 
 
 def _class_names(manifest: Manifest) -> dict[int, str] | None:

@@ -12,7 +12,8 @@ from scipy.spatial import KDTree
 from common.networks import graphs, inference
 from common.runtime import keras
 from lungild.data.patches import PATCH_PX, PIXEL_MM
-from lungild.recipes import DEFAULT_STEP, UNET_PIXEL_MM, LungRecipe
+from lungild.patterns.resolution import working_hu
+from lungild.recipes import DEFAULT_STEP, MOST_SURROUND_MM, LungRecipe
 from lungild.slices import disc, lung_box, rescaled
 
 PLEURA_PX = 3  # 1.2 mm: pixels this near the lung's edge are partly chest wall
@@ -27,7 +28,7 @@ class Mapper(ABC):
 
 def mapper(ensemble: Sequence[keras.Model], recipe: LungRecipe, step: int = DEFAULT_STEP) -> Mapper:
     if recipe.network == "unet":
-        return WholeSlice(ensemble)
+        return WholeSlice(ensemble, recipe)
     return (DenseWindows if recipe.shares_convolutions else SlidingWindow)(ensemble, step)
 
 
@@ -155,20 +156,21 @@ class DenseWindows(SlidingWindow):
 
 
 class WholeSlice(Mapper):
-    """The U-Net: the mean of the slice as it is and turned by 180°."""
+    """The U-Net. One that was trained at every angle also sees the slice turned by 180°, and gives the mean."""
 
-    def __init__(self, ensemble: Sequence[keras.Model]) -> None:
-        self.ensemble = ensemble
+    def __init__(self, ensemble: Sequence[keras.Model], recipe: LungRecipe) -> None:
+        self.ensemble, self.recipe = ensemble, recipe
 
     def __call__(self, hu: np.ndarray, lung: np.ndarray, spacing_mm: Spacing) -> np.ndarray:
-        box = lung_box(lung, round(16 / spacing_mm[0]))
+        box = lung_box(lung, round(MOST_SURROUND_MM / spacing_mm[0]))
         hu, lung = hu[box], lung[box]
-        working_hu, working_lung = rescaled(hu, spacing_mm, UNET_PIXEL_MM), rescaled(lung, spacing_mm, UNET_PIXEL_MM)
-        rows, columns = working_hu.shape
-        pad = (0, -rows % 64), (0, -columns % 64)  # few shapes, so few compilations
-        views = [np.pad(working_hu, pad, constant_values=-1000), np.pad(working_lung, pad).astype(np.float32)]
+        small_hu, small_lung = working_hu(hu, spacing_mm, self.recipe), rescaled(lung, spacing_mm, self.recipe.pixel_mm)
+        rows, columns = small_hu.shape
+        multiple = 64 if self.recipe.pixel_mm < 1 else 32  # few shapes, so few compilations
+        pad = (0, -rows % multiple), (0, -columns % multiple)
+        views = [np.pad(small_hu, pad, constant_values=-1000), np.pad(small_lung, pad).astype(np.float32)]
         batch = tuple(view[None, ..., None] for view in views)
-        mean = inference.predict(self.ensemble, batch, inference.HALF_TURN)[0, :rows, :columns]
+        mean = inference.predict(self.ensemble, batch, self.recipe.flip)[0, :rows, :columns]
         return cv2.resize(mean, hu.shape[::-1])[lung]
 
 

@@ -85,9 +85,16 @@ def imagenet(hu: Any, recipe: LungRecipe) -> Any:
 
 
 def pixel_classifier(recipe: LungRecipe, classes: int) -> keras.Model:
-    """A U-Net of four levels, on a slice at 0.8 mm and its lung mask, whose sides are multiples of 8."""
+    """A U-Net of four levels, on a slice at the recipe's resolution and its lung mask, with sides a multiple of 8."""
     hu, lung = keras.Input((None, None, 1), name="hu"), keras.Input((None, None, 1), name="lung")
-    x = layers.Concatenate()([_normalised(hu, recipe), lung])
+    x = _normalised(hu, recipe)
+    if recipe.surround_mm:
+        # Far from the lung a slice shows whose it is, and which data set it came from, but no pattern.
+        side = 2 * round(recipe.surround_mm / recipe.pixel_mm) + 1
+        near = layers.MaxPooling2D((side, 1), 1, "same", name="exact_near_rows")(lung)
+        near = layers.MaxPooling2D((1, side), 1, "same", name="exact_near_lung")(near)
+        x = layers.Multiply(name="exact_blanked")([x, near])
+    x = layers.Concatenate()([x, lung])
     x = unet.unet(x, recipe.unet_width, levels=4, dropout=recipe.dropout)
     logits = layers.Conv2D(classes, 1, name="logits")(x)
     return keras.Model([hu, lung], graphs.probabilities(logits), name="lungild_unet")

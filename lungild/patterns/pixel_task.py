@@ -5,17 +5,15 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import cv2
 import numpy as np
 
-from common.data import augment
 from common.data.splits import Split
-from common.training.feed import Batch, Feed
+from common.training.feed import Feed
 from common.training.task import PARTNER, SECOND_SEED, Learned, Trainer
 from lungild.data.splits import TissueSplit
+from lungild.patterns.crops import WorkingSlice
+from lungild.patterns.pixel_feed import pixel_feed
 from lungild.patterns.tasks import MappingTask
-from lungild.recipes import UNET_PIXEL_MM
-from lungild.slices import rescaled
 
 if TYPE_CHECKING:
     from keras import Model
@@ -30,52 +28,14 @@ class PixelTask(MappingTask):
         return networks.pixel_classifier(self.recipe, len(self.samples.classes))
 
     @cached_property
-    def _working_slices(self) -> list[tuple[np.ndarray, ...]]:
-        return [
-            tuple(rescaled(layer, image.spacing_mm, UNET_PIXEL_MM) for layer in (image.hu, image.lung, image.labels))
-            for image in self.tissue.slices
-        ]
+    def _working_slices(self) -> list[WorkingSlice]:
+        return [WorkingSlice.of(image, self.recipe) for image in self.tissue.slices]
 
     def feed(self, split: Split, seed: int) -> Feed:
         assert isinstance(split, TissueSplit)
-        recipe, samples, slices = self.recipe, self.samples, self._working_slices
-        classes, size = len(samples.classes), recipe.crop_px
-        # Crops centre on labelled pixels: as many per slice and class as the square root of their number.
-        rng = np.random.default_rng(seed)
-        anchors = []
-        for index in split.train_slices:
-            for label in range(classes):
-                if len(pixels := np.argwhere(slices[index][2] == label + 1)):
-                    anchors += [(index, label, x, y) for y, x in rng.choice(pixels, int(len(pixels) ** 0.5))]
-        table = np.array(anchors)
-        one_hot = np.eye(classes + 1, dtype=np.float32)[:, 1:]
-
-        def crop(position: int, variant: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-            hu, lung, labels = slices[table[position, 0]]
-            matrix = augment.view_matrix(
-                table[position, 2:] + rng.uniform(-size / 5, size / 5, 2),
-                size,
-                degrees=rng.uniform(0, 360),
-                zoom=augment.factor(rng, 0.2),
-                mirror=variant % 2 == 1,
-            )
-            hu = cv2.warpAffine(hu, matrix, (size, size), borderValue=-1000)
-            lung, labels = (
-                cv2.warpAffine(mask.view(np.uint8), matrix, (size, size), flags=cv2.INTER_NEAREST)
-                for mask in (lung, labels)
-            )
-            offset, contrast = rng.normal(0, recipe.hu_jitter, 2).tolist()
-            hu += offset + (hu + 1000) * contrast / 600
-            return hu[..., None], lung[..., None].astype(np.float32), one_hot[labels]
-
-        def make(positions: np.ndarray, variants: np.ndarray, rng: np.random.Generator) -> Batch:
-            crops = [crop(position, variant, rng) for position, variant in zip(positions, variants, strict=True)]
-            hu, lung, targets = map(np.stack, zip(*crops, strict=True))
-            return (hu, lung), targets
-
-        counts, rare = np.bincount(table[:, 1], minlength=classes), samples.counts["too_few"].to_numpy()
-        total = recipe.epoch_size or recipe.per_class * np.count_nonzero(counts) or len(table)
-        return Feed(table[:, 1], augment.quotas(counts, recipe.balance, rare, int(total)), make)
+        slices = [self._working_slices[index] for index in split.train_slices]
+        rare = self.samples.counts["too_few"].to_numpy()
+        return pixel_feed(slices, self.tissue.of_healthy_scan[split.train_slices], rare, self.recipe, seed)
 
     def learn(self, train: Trainer, split: Split, seed: int) -> Learned:
         from common.networks import graphs

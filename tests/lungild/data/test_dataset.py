@@ -157,8 +157,8 @@ def test_the_unet_learns_from_sparse_labels_is_scored_on_the_same_patches_and_ma
     # Only training patients' pixels are ever drawn.
     (split,) = unet.splits(None, 0)
     held_out = set(unet.samples.table["patient"][np.r_[split.validation, split.test]])
-    for patient, (hu, _, _) in zip(unet.tissue.patients, unet._working_slices, strict=True):
-        hu[:] = np.nan if patient in held_out else 0
+    for patient, image in zip(unet.tissue.patients, unet._working_slices, strict=True):
+        image.hu[:] = np.nan if patient in held_out else 0
     assert all(np.isfinite(hu).all() for (hu, _), _ in unet.feed(split, 0).batches(64, np.random.default_rng(0)))
 
 
