@@ -14,8 +14,8 @@ HEALTHY_NAMES = (HEALTHY, "healthy_lung", "healthy_tissue", "normal", "normal_lu
 MOST_SLICES, LEAST_GAP_MM = 24, 5
 LEAST_LUNG_MM2 = 200  # in a slice
 THICK_MM = 5
-# An opacity is denser than this, and holds a disc of this radius. No vessel away from the hilum does.
-OPACITY_HU, OPACITY_RADIUS_MM, OPACITY_MARGIN_MM = -400, 4, 8
+# An opacity is denser than this, and holds a disc of this radius. Few vessels in the lung do.
+OPACITY_HU, OPACITY_RADIUS_MM, OPACITY_MARGIN_MM = -400, 5, 8
 
 
 def is_healthy_row(row: Row) -> bool:
