@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from common.networks.inference import HALF_TURN
+from common.networks.inference import HALF_TURN, MIRROR
 from common.recipes import STRICT, Amount, Count, Paper, Recipe, Share
 
 BASELINES = ("gangeh", "sorensen", "dct")
@@ -99,7 +99,9 @@ class LungRecipe(Recipe):
 
     @property
     def flip(self) -> tuple[int, ...]:
-        return HALF_TURN if self.labels_pixels and self.turn_degrees == 180 else ()
+        if not self.labels_pixels:
+            return ()
+        return HALF_TURN if self.turn_degrees == 180 else MIRROR
 
     def fine_tuning(self) -> tuple[Recipe, dict[str, Any]]:
         schedule = BEST if self.labels_pixels else FAST
@@ -178,7 +180,7 @@ BEST = replace(
     pasted_share=0.3,
     twin=True,
     epochs=7,
-    per_class=430,
+    per_class=540,
     batch_size=8,
     learning_rate=3e-3,
     loss="cross_entropy_and_dice",

@@ -11,9 +11,9 @@ from lungild.slices import Slice, disc
 HEALTHY = "healthy"
 # What a data set may call its class of healthy lung.
 HEALTHY_NAMES = (HEALTHY, "healthy_lung", "healthy_tissue", "normal", "normal_lung", "normal_tissue")
-MOST_SLICES, LEAST_GAP_MM = 24, 5
+MOST_SLICES, LEAST_GAP_MM = 30, 5
 LEAST_LUNG_MM2 = 200  # in a slice
-THICK_MM = 5
+THICKENING_MM = 3.5  # to either side
 # An opacity is denser than this, and holds a disc of this radius. Few vessels in the lung do.
 OPACITY_HU, OPACITY_RADIUS_MM, OPACITY_MARGIN_MM = -400, 5, 8
 
@@ -25,12 +25,12 @@ def is_healthy_row(row: Row) -> bool:
 def healthy_slices(scan: Scan, lung: np.ndarray) -> list[Slice]:
     """Slices spread from base to apex, whose lung has the label 1 except around opacities.
 
-    Of a thin contiguous scan, every second one is averaged to 5 mm: thick slices blur vessels and domes into a haze.
+    Every third one is averaged with its close neighbours, as thick slices blur vessels and domes into a haze.
     """
     spacing = scan.grid.spacing_mm
     slices = []
     for turn, index in enumerate(_spread(lung.sum(axis=(1, 2)) * np.prod(spacing), scan.grid.heights_mm)):
-        hu = thickened(scan, index) if turn % 2 else scan.hu[index]
+        hu = _thickened(scan, index) if turn % 3 == 1 else scan.hu[index]
         labels = lung[index] & ~opacities(hu, lung[index], spacing)
         if labels.any():
             slices.append(Slice(hu, lung[index], labels.astype(np.uint8), spacing))
@@ -45,10 +45,9 @@ def _spread(areas_mm2: np.ndarray, heights_mm: np.ndarray) -> np.ndarray:
     return present[((np.arange(count) + 0.5) * len(present) / count).astype(int)]
 
 
-def thickened(scan: Scan, index: int) -> np.ndarray:
-    """The mean of the slices within 2.5 mm of this one."""
+def _thickened(scan: Scan, index: int) -> np.ndarray:
     heights = scan.grid.heights_mm
-    return to_hu(scan.hu[np.abs(heights - heights[index]) < THICK_MM / 2].mean(axis=0))
+    return to_hu(scan.hu[np.abs(heights - heights[index]) < THICKENING_MM].mean(axis=0))
 
 
 def opacities(hu: np.ndarray, lung: np.ndarray, spacing_mm: tuple[float, float]) -> np.ndarray:

@@ -156,7 +156,7 @@ class DenseWindows(SlidingWindow):
 
 
 class WholeSlice(Mapper):
-    """The U-Net. One that was trained at every angle also sees the slice turned by 180°, and gives the mean."""
+    """The U-Net: the mean of the slice as it is and mirrored, or turned by 180° if it was trained at every angle."""
 
     def __init__(self, ensemble: Sequence[keras.Model], recipe: LungRecipe) -> None:
         self.ensemble, self.recipe = ensemble, recipe

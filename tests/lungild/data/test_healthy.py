@@ -20,7 +20,7 @@ def stack(slices, gap_mm, even_hu=-900):
     return Scan(hu, Grid.from_affine(hu.shape, np.diag([1, 1, 1, 1])[[2, 1, 0, 3]] * [gap_mm, 1, 1, 1]))
 
 
-@pytest.mark.parametrize(("slices", "gap_mm", "wanted"), [(300, 1, 24), (41, 1, 9), (20, 10, 20), (1, 1, 1)])
+@pytest.mark.parametrize(("slices", "gap_mm", "wanted"), [(300, 1, 30), (41, 1, 9), (20, 10, 20), (1, 1, 1)])
 def test_a_scan_is_thinned_to_slices_spread_over_its_lung(slices, gap_mm, wanted):
     scan = stack(slices, gap_mm)
     chosen = [image.hu[0, 0] for image in healthy.healthy_slices(scan, np.ones(scan.hu.shape, bool))]
@@ -28,7 +28,7 @@ def test_a_scan_is_thinned_to_slices_spread_over_its_lung(slices, gap_mm, wanted
     assert chosen[0] <= 0.1 * slices and chosen[-1] >= 0.9 * (slices - 1)
 
 
-@pytest.mark.parametrize(("gap_mm", "averaged"), [(1, True), (3, False), (10, False)])
+@pytest.mark.parametrize(("gap_mm", "averaged"), [(1, True), (3, True), (5, False)])
 def test_only_thin_contiguous_slices_are_also_averaged(gap_mm, averaged):
     scan = stack(30, gap_mm)
     densities = {image.hu[5, 5] for image in healthy.healthy_slices(scan, np.ones(scan.hu.shape, bool))}

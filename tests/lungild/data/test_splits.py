@@ -20,9 +20,8 @@ def task(**settings):
     table = table.assign(id=table.index.astype(str), truth=["a", "b"] * 12)
     samples = Samples("made up", ("a", "b"), table, np.eye(2)[[0, 1] * 12], "", Prints.of({}))
     empty = np.empty(0)
-    tissue = Tissue(
-        empty, empty, empty, [None] * len(SLICES), [], empty, SLICES["patient"].to_numpy(str), SLICES[["device"]]
-    )
+    patients = SLICES["patient"].to_numpy(str)
+    tissue = Tissue(empty, empty, empty, [None] * len(SLICES), [], empty, patients, empty, SLICES[["device"]])
     return PixelTask(changed(BEST, settings), samples, tissue)
 
 
