@@ -1,0 +1,1 @@
+"""The shipped models, their cards, and the code that trains them."""
