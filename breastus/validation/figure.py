@@ -10,6 +10,8 @@ from common.report.blocks import Number
 from common.report.figures import STYLE, as_svg, canvas, diagonal
 from common.report.style import colour
 
+MARKERS = "os^vX*<>pPh"  # named in the legend, as labels beside close points would overlap
+
 
 @mpl.rc_context(STYLE)
 def roc_with_reader(reading: Reading) -> str:
@@ -23,8 +25,9 @@ def roc_with_reader(reading: Reading) -> str:
     reader = np.r_[0, roc.curve(risks.positive, reading.ranks)]
     label = f"Reader ({aucs['Reader AUC'].value:.3f})"
     axes.plot(np.r_[0, roc.FALSE_RATES], reader, "--", color=colour(3), linewidth=1, label=label)
-    for _, point in reading.points[1:].iterrows():  # the lowest rating calls everything positive
-        _mark(axes, point["Rating"], point["Sensitivity"], point["Specificity"])
+    points = reading.points[1:].to_dict("records")  # the lowest rating calls everything positive
+    for point, marker in zip(points, MARKERS, strict=False):
+        _mark(axes, point["Sensitivity"], point["Specificity"], marker, f"Reader, from {point['Rating']}")
     if risks.has_threshold.any():
         rates = risks.rates_at_operating_point()
         place = 1 - rates["specificity"], rates["sensitivity"]
@@ -34,11 +37,10 @@ def roc_with_reader(reading: Reading) -> str:
     return as_svg(axes, reading.run.info["synthetic"])
 
 
-def _mark(axes: Axes, rating: str, sensitivity: Number, specificity: Number) -> None:
-    """A dot, crossed by its intervals."""
+def _mark(axes: Axes, sensitivity: Number, specificity: Number, marker: str, label: str) -> None:
+    """A point, crossed by its intervals."""
     assert sensitivity.limits and specificity.limits
     x, y = 1 - specificity.value, sensitivity.value
     axes.vlines(x, *sensitivity.limits, color=colour(3), linewidth=0.8)
     axes.hlines(y, *(1 - np.array(specificity.limits)), color=colour(3), linewidth=0.8)
-    axes.plot(x, y, "o", color=colour(3), markersize=4.5, clip_on=False)
-    axes.annotate(f"≥ {rating}", (x, y), (5, -11), textcoords="offset points", color=colour(3), size=8)
+    axes.plot(x, y, marker, color=colour(3), markersize=5, label=label, clip_on=False)

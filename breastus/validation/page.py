@@ -34,7 +34,7 @@ def tables(reading: Reading) -> list[Table]:
 def _part(reading: Reading) -> Part:
     caption = (
         "ROC curves on the rated images, with 95% intervals. The reader’s AUC is the area under the dashed line, "
-        "which few ratings tend to lower: also compare the dots with the model’s curve."
+        "which few ratings tend to lower: also compare the points with the model’s curve."
     )
     return Part(
         TITLE, [" ".join(reading.notes())], tables(reading), [Plot("reader-roc", roc_with_reader(reading), caption)]
@@ -55,6 +55,8 @@ def report_parts(run: Run) -> list[Part]:
 def write_page(reading: Reading, out: Path) -> None:
     run, name = reading.run, reading.run.folder.resolve().name
     parts = [_part(reading), Part("The run’s methods", [methods(run)])]
-    opening = Chapter(f"{name} and {reading.ratings.column}", name, parts, run.info["synthetic"], prose.cautions(run))
+    opening = Chapter(
+        f"{name} against {reading.ratings.column}", name, parts, run.info["synthetic"], prose.cautions(run)
+    )
     terms = {term: CLASSIFYING[term] for term in ("Sensitivity", "Specificity", "ROC curve", "AUC")}
     document.write_page(out, PURPOSE, opening, [], terms | ALWAYS)

@@ -33,7 +33,7 @@ def _calibration(run: Run, risks: Risks) -> Part:
         ("Mean predicted risk", stated(risks.risk.mean())),
         (f"Observed share with {finding.case}", stated(share)),
     ]
-    caption = "A calibrated risk has an intercept of 0 and a slope of 1."
+    caption = "A calibrated risk has an intercept of 0 and a slope of 1. Both have jackknife t intervals."
     if np.isnan(figures["intervals"]["brier"]).any():
         caption += f" Intervals need {FEWEST_FOR_CALIBRATION} patients with {finding.case}, and as many without."
     if risks.has_both_sides and np.isnan(figures["slope"]):

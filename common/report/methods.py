@@ -25,10 +25,9 @@ def methods(run: Run) -> str:
     info, data = run.info, run.info["data"]
     # After another model, the run may be synthetic through that model alone; the cautions say so.
     kind = "synthetic data set" if info["synthetic"] and "trained_on" not in info else "data set"
-    sentences = [
-        f"The {kind} {data['name']} gave {data['samples']:,} {run.sample_noun} of {data['patients']:,} patients "
-        f"in {len(run.classes)} classes."
-    ]
+    amount = f"{data['samples']:,} {run.sample_noun} of {data['patients']:,} patients"
+    classes = f" in {len(run.classes)} classes" if "per_class" in run.metrics else ""  # a segmenter's only stratify
+    sentences = [f"The {kind} {data['name']} gave {amount}{classes}."]
     if info["command"] in ("train", "cv"):
         sentences += [_protocol(run), *_training(run)]
     else:

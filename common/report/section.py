@@ -133,7 +133,8 @@ class Section:
         folds = {f"fold {fold}": epochs for fold, epochs in history.groupby("fold", sort=False)}
         loss = figures.curves(folds, ("val_loss", "loss"), "Loss", self.synthetic)
         plots = [Plot("loss", loss, "Validation loss (solid) and training loss (dashed). The dot is the epoch kept.")]
-        for column, label in (("val_f_avg", "Validation F_avg"), ("val_dice", "Validation Dice")):
+        score = "F_avg" if "per_class" in self.run.metrics else "mean Dice"
+        for column, label in (("val_f_avg", f"Validation {score}"), ("val_dice", "Validation Dice")):
             if column in history:
                 plots.append(Plot(column, figures.curves(folds, (column,), label, self.synthetic), f"{label}."))
         return [Part("Training", plots=plots)]

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import common
+from common.evaluation import calibration
 from common.files import read_json, write_arrays, write_json
 from common.report import cases, prose
 from common.report.blocks import as_numbers
@@ -63,6 +64,19 @@ def test_the_commonest_confusion_and_the_place_of_a_mistake_are_named(tmp_path):
     pictures = {"ids": ["sample00004"], "mistakes": np.zeros((1, 8, 8), np.uint8), "kernels": [], "places": ["row 7"]}
     write_arrays(run.folder / "pictures.npz", pictures)
     assert "b, called c (100%). Patient p5, sample00004: row 7." in page_of(run, tmp_path).text
+
+
+@pytest.mark.parametrize("cancers", [0, 3, 12])
+def test_a_run_is_reported_whose_cancers_are_none_in_one_fold_or_all(cancers, tmp_path):
+    cancer, fold = np.arange(12) < cancers, np.arange(12) // 4
+    table = noisy(cancer.astype(int), range(12), ("b", "m"), 1, 0).assign(fold=fold, birads=["2", "4", "5"] * 4)
+    point = calibration.operating_point(cancer, table["p_m"], table["patient"], fold, 0.95)
+    figures = {"operating_point": point | {"set_on": "out-of-fold predictions"}} if cancers else {}
+    options = {"info": {"folds": 3, "threshold": point["threshold"]}, "figures": figures, "subgroups": ["birads"]}
+    text = page_of(made_up_run(tmp_path / "run", table, positive=["m"], **options), tmp_path).text
+    assert ("No comparison was made" in text) == (cancers != 3)
+    assert ("That leaves out 4 images" in text) == (cancers == 3)
+    assert not re.search(r"\bnan\b", text)
 
 
 def test_the_terminal_shows_a_run_without_classes(tmp_path, capsys):
