@@ -126,7 +126,7 @@ class RegionTask(LesionTask, ClassifierTask[BreastRecipe]):
         if not len(cancers):
             return None
         likelihoods = self.predict([network], cancers)[:, malignant].sum(axis=1)
-        return calibration.threshold(likelihoods, self.recipe.sensitivity)
+        return calibration.threshold(likelihoods, self.samples.groups[cancers], self.recipe.sensitivity)
 
     def predict(self, networks: Sequence["Model"], indices: np.ndarray) -> np.ndarray:
         from breastus.classifier.networks import inputs

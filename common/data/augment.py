@@ -59,7 +59,7 @@ def quotas(counts: np.ndarray, balance: float, too_few: np.ndarray, total: int) 
     """How many of `total` samples to draw from each class: the data's shares at `balance` 0, equal at 1.
 
     A rare class, one with `too_few` patients, is repeated no more than the commonest: thousands of copies of three
-    lesions teach the network to find that class everywhere.
+    samples teach the network to find that class everywhere.
     """
     counts = counts.astype(float)
     shares = np.where(counts > 0, counts ** (1 - balance), 0)

@@ -145,7 +145,7 @@ def _given_folds(samples: Samples, by: str) -> np.ndarray:
 
 
 def by_sample(samples: Samples, folds: int | None, per_class: int, seed: int) -> list[Split]:
-    """The lung paper's split, in which patients are shared: `per_class` samples each to validate and to test.
+    """A split in which patients are shared: `per_class` samples each to validate and to test.
 
     A class gives at most a quarter of its samples to each. With `folds`, every sample is tested once instead.
     """

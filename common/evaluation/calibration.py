@@ -25,11 +25,15 @@ def temperature(truth: np.ndarray, probabilities: np.ndarray) -> float:
     return float(np.exp(minimize_scalar(cost, bounds=(-1, 1.5), method="bounded").x))
 
 
-def threshold(positive_scores: np.ndarray, sensitivity: float) -> float | None:
-    """The score at or above which that share of new positive cases is expected to lie."""
+def threshold(positive_scores: np.ndarray, patient: np.ndarray, sensitivity: float) -> float | None:
+    """The score at or above which that share of new positive cases is expected to lie. One patient per score.
+
+    With too few patients it is at most a half: one obvious case must not make every lesser one negative.
+    """
     if not len(positive_scores):
         return None
-    return float(np.quantile(positive_scores, 1 - sensitivity, method="weibull"))
+    quantile = float(np.quantile(positive_scores, 1 - sensitivity, method="weibull"))
+    return min(quantile, 0.5) if too_few(len(set(patient)), sensitivity) else quantile
 
 
 def too_few(positive_patients: int, sensitivity: float) -> bool:
@@ -47,11 +51,14 @@ def reached(positive: np.ndarray, called: np.ndarray, patient: np.ndarray) -> di
     return stated(rates)
 
 
-def fold_thresholds(positive: np.ndarray, scores: np.ndarray, fold: np.ndarray, sensitivity: float) -> np.ndarray:
+def fold_thresholds(
+    positive: np.ndarray, scores: np.ndarray, patient: np.ndarray, fold: np.ndarray, sensitivity: float
+) -> np.ndarray:
     """For each sample, the `threshold` of the other folds; NaN if they have no positive case."""
     thresholds = np.full(len(scores), np.nan)
     for name in pd.unique(fold):
-        thresholds[fold == name] = threshold(scores[positive & (fold != name)], sensitivity)
+        others = positive & (fold != name)
+        thresholds[fold == name] = threshold(scores[others], patient[others], sensitivity)
     return thresholds
 
 
@@ -74,10 +81,10 @@ def operating_point(
     """
     positive, scores = np.asarray(positive, bool), np.asarray(scores, float)
     patient, fold = np.asarray(patient), np.asarray(fold)
-    thresholds = fold_thresholds(positive, scores, fold, sensitivity)
+    thresholds = fold_thresholds(positive, scores, patient, fold, sensitivity)
     judged = np.isfinite(thresholds)
     figures = reached(positive[judged], (scores >= thresholds)[judged], patient[judged])
-    pooled = threshold(scores[positive], sensitivity)
+    pooled = threshold(scores[positive], patient[positive], sensitivity)
     if pooled is not None:
         figures = widened(figures, reached(positive, scores >= pooled, patient))
     positives = len(set(patient[positive]))

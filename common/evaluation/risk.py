@@ -37,7 +37,7 @@ class Risks:
         point, fold = run.metrics.get("operating_point") or {}, run.predictions["fold"]
         if point.get("set_on") == "out-of-fold predictions":
             wanted = run.info["recipe"]["sensitivity"]
-            thresholds = calibration.fold_thresholds(positive, risk, fold.to_numpy(), wanted)
+            thresholds = calibration.fold_thresholds(positive, risk, patient, fold.to_numpy(), wanted)
             return cls(positive, risk, patient, thresholds, point["threshold"])
         if "threshold" in point:
             return cls(positive, risk, patient, np.full(len(risk), point["threshold"], float))

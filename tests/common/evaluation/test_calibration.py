@@ -16,7 +16,7 @@ def test_temperature_undoes_overconfidence():
 
 def test_the_operating_point_reaches_its_sensitivity_on_new_cases():
     rng = np.random.default_rng(0)
-    reached = [1 - calibration.threshold(rng.random(40), 0.9) for _ in range(500)]
+    reached = [1 - calibration.threshold(rng.random(40), np.arange(40), 0.9) for _ in range(500)]
     assert np.mean(reached) == pytest.approx(0.9, abs=0.006)
 
 
@@ -52,3 +52,10 @@ def test_a_fixed_threshold_is_scored_on_all_cases():
     reached = calibration.reached(positive, called, np.arange(30).astype(str))
     assert (reached["sensitivity"], reached["specificity"]) == (1, 0.75)
     assert reached["intervals"]["sensitivity"] == pytest.approx([0.025**0.1, 1])
+
+
+def test_a_few_obvious_cancers_do_not_set_a_threshold_that_misses_the_rest():
+    obvious = np.linspace(0.99, 0.999, 30)
+    assert calibration.threshold(obvious, np.arange(30) % 2, 0.95) == 0.5
+    assert calibration.threshold(obvious, np.arange(30), 0.95) > 0.99
+    assert calibration.threshold(np.array([0.2, 0.9]), np.arange(2), 0.95) == 0.2

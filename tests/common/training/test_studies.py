@@ -5,6 +5,7 @@ import pytest
 import breastus.api
 import lungild.api
 from breastus.classifier import region_task
+from common import significance
 from common.errors import InputError
 from common.recipes import changed
 from common.report.page import write_report
@@ -56,7 +57,7 @@ def test_a_study_shares_splits_resumes_and_is_reported(command, lung_data, tmp_p
 
     table = pd.read_csv(tmp_path / "study.csv", index_col="row")
     assert table["status"][["lenet", "proposed", "li"]].tolist() == ["synthetic", "synthetic", "not run"]
-    assert table.loc["li", "paper_f_avg"] == 0.6657 and 0 <= table.loc["lenet", "p_auc"] <= 1
+    assert table.loc["li", "paper_f_avg"] == 0.6657
     assert table.loc["lenet", "scan_seconds"] > 0
     assert "mean" in command("lungild", "compare", tmp_path / "lenet", tmp_path / "proposed")[1]
     page = write_report([tmp_path], tmp_path / "report.html").read_text()
@@ -79,7 +80,8 @@ def test_rows_share_splits_whatever_their_recipes(base, breast_data, tmp_path):
 def test_rows_that_crop_differently_are_still_compared(breast_data, tmp_path):
     settings = {"proposed.network": "features", "proposed.margin": 1.5}
     study = breastus.api.study("methods", breast_data, tmp_path, rows=["features", "proposed"], settings=settings)
-    assert 0 <= study.table.set_index("row").loc["features", "p_auc"] <= 1
+    p = significance.compare(study.runs["features"], study.runs["proposed"])["p"].iloc[-1]
+    assert study.table.set_index("row").loc["features", "p_auc"] == pytest.approx(p) and p > 0.05
 
 
 @pytest.mark.parametrize("classes", [[1, 3], [0, 1, 3]])
