@@ -1,81 +1,83 @@
-"""Finding the right and left lung of a scan."""
+"""Finding the right and left lung of a scan, and refusing a scan that shows too little of them."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import cv2
 import numpy as np
 
+from common import outputs
+from common.arguments import Location, as_path
 from common.errors import InputError
 from common.loaders.geometry import Scan
 from common.loaders.scans import read_scan
-from common.loaders.volumes import write_volume
-from lungild.lungs import anatomy
-from lungild.lungs.anatomy import WORKING_MM
+from common.loaders.volumes import NIFTI, read_description, voxel_files, write_volume
+from lungild.lungs import segmenter
 from lungild.lungs.masks import LEFT, RIGHT, read_lungs, require_hounsfield
-from lungild.slices import rescaled
+from lungild.lungs.plausibility import AERATED_HU, LEAST_AERATED
 
-# In the widest slice. A lone slice may show just a base; less than this in a whole scan is bowel.
-LEAST_LUNG_MM2, LEAST_LUNG_MM2_OF_ONE_SLICE = 2500, 800
+DESCRIPTION = "lungild lungs: 1 right, 2 left"  # in a written mask's header, to know it again
+LEAST_CM2, LEAST_CM2_OF_ONE_SLICE = 25, 8  # in the widest slice. A lone slice may show just a base or an apex
+LEAST_CUT_OFF_ML = 500
 
 
 def segment(scan: Scan) -> np.ndarray:
-    """uint8 on the scan's grid: 1 for the patient's right lung and 2 for the left."""
-    spacing = scan.grid.spacing_mm
-    with ThreadPoolExecutor(2) as pool:
-        slices = list(pool.map(lambda hu: anatomy.air_spaces(rescaled(hu, spacing, WORKING_MM)), scan.hu))
-        aerated = _connected([own.candidates for own in slices], scan.grid.gaps_mm)
-        beneath = np.logical_or.accumulate([np.zeros_like(aerated[0]), *aerated])
-
-        def finished(index: int) -> np.ndarray:
-            result = np.zeros(scan.grid.size, np.uint8)
-            if aerated[index].any():
-                for value, side in zip(
-                    (RIGHT, LEFT), anatomy.whole_lungs(slices[index], aerated[index], beneath[index]), strict=True
-                ):
-                    result[cv2.resize(side.view(np.uint8) * np.uint8(255), scan.grid.size[::-1]) > 127] = value
-            return result
-
-        return np.stack(list(pool.map(finished, range(len(slices)))))
-
-
-def _connected(candidates: list[np.ndarray], gaps_mm: np.ndarray) -> list[np.ndarray]:
-    """Follow the lungs up and down from their widest slice. Bowel does not carry on from them."""
-    areas = [own.sum() * WORKING_MM**2 for own in candidates]
-    kept = [np.zeros_like(own) for own in candidates]
-    if max(areas) < (LEAST_LUNG_MM2 if len(areas) > 1 else LEAST_LUNG_MM2_OF_ONE_SLICE):
-        return kept
-    start = int(np.argmax(areas))
-    for box, part, area in anatomy.parts(candidates[start]):
-        kept[start][box] |= part & (area >= min(500, 0.1 * areas[start]))
-    steps = [(index - 1, index) for index in range(start + 1, len(kept))]
-    steps += [(index + 1, index) for index in range(start - 1, -1, -1)]
-    # Last, back into the widest slice, for its small islands.
-    for previous, index in steps + [(after, start) for before, after in steps if before == start]:
-        near = anatomy.grown(kept[previous], min(gaps_mm[min(index, previous)] / 2, 15))
-        count, parts = cv2.connectedComponents(candidates[index].view(np.uint8))
-        pixels = np.bincount(parts.ravel(), minlength=count)
-        continues = np.bincount(parts[near], minlength=count) >= 0.25 * pixels
-        # A lung may also begin anew beyond an effusion or collapse, but bowel is never this large.
-        kept[index] |= (continues | (pixels * WORKING_MM**2 > 5000))[parts] & candidates[index]
-    return kept
+    """uint8 on the scan's grid: 1 for the patient's right lung and 2 for the left. It may be empty."""
+    return segmenter.lungs_of(scan, segmenter.shipped_network())
 
 
 def find_lungs(scan: Scan, name: object, mask: Path | None = None) -> np.ndarray:
-    """The lungs of a scan that is fit to be mapped."""
+    """The lungs of a scan that is fit to be mapped: the user's mask, or else those that the network finds."""
     require_hounsfield(scan, name)
-    lungs = read_lungs(mask, scan) if mask else segment(scan)
-    if not lungs.any():
-        raise InputError(f"{name} holds no lung that could be found. If it is a chest CT, give a mask with --lungs.")
+    if mask:
+        return read_lungs(mask, scan)
+    lungs = segment(scan)
+    if shortage := lung_shortage(lungs > 0, scan):
+        raise InputError(f"{name} holds {shortage}. Give a CT of the chest, or map this one with a mask in --lungs.")
     return lungs
 
 
-def segment_file(scan: str | Path, out: str | Path, *, series: str | None = None) -> tuple[float, float]:
-    """Write a scan's lungs as NIfTI, and return the right and left volume in ml."""
-    if Path(out).resolve() == Path(scan).resolve():
-        raise InputError(f"--out is the scan itself, {scan}. Choose another name.")
-    read = read_scan(Path(scan), series)
+def lung_shortage(lung: np.ndarray, scan: Scan) -> str:
+    """What a scan holds in place of lungs, to follow "The scan holds". Empty if it has enough."""
+    if not lung.any() or (scan.hu[lung] < AERATED_HU).mean() < LEAST_AERATED:
+        return "no lung that could be found"
+    areas_cm2 = lung.sum(axis=(1, 2)) * np.prod(scan.grid.spacing_mm) / 100
+    widest_cm2 = areas_cm2.max()
+    if widest_cm2 < (LEAST_CM2 if len(lung) > 1 else LEAST_CM2_OF_ONE_SLICE):
+        return f"only a sliver of lung: {widest_cm2:.0f} cm² in its widest slice"
+
+    # A scan of the abdomen or neck ends in the lungs, near their widest slice, and has none at its other end.
+    emptier_end_cm2, fuller_end_cm2 = sorted(areas_cm2[[0, -1]])
+    if emptier_end_cm2 < widest_cm2 / 4 and fuller_end_cm2 > widest_cm2 / 2:
+        slabs_mm = scan.grid.slabs_mm
+        volume_ml, length_mm = areas_cm2 @ slabs_mm / 10, slabs_mm[areas_cm2 > widest_cm2 / 10].sum()
+        if volume_ml < LEAST_CUT_OFF_ML or length_mm < slabs_mm.sum() / 3:
+            return f"only a sliver of lung: {volume_ml:.0f} ml, in {length_mm:.0f} mm at one end of the scan"
+    return ""
+
+
+def segment_file(
+    scan: Location, out: Location, *, series: str | None = None, overwrite: bool = False
+) -> tuple[float, float]:
+    """Find a scan's lungs, and write them as a mask.
+
+    Args:
+        scan: A DICOM folder, archive or file, or a NIfTI, NRRD or MetaImage volume, in Hounsfield units.
+        out: The `.nii.gz` or `.nii` file to write, on the scan's grid: 1 is the patient's right lung, 2 the left.
+        series: Which series to read, where a folder holds several.
+        overwrite: Replace `out` even if it is no lung mask that lungild wrote. The scan is never replaced.
+
+    Returns:
+        The volumes of the right and the left lung in ml. NaN for one slice of unknown thickness.
+    """
+    scan, out = as_path(scan, "scan"), as_path(out, "out")
+    outputs.require_file(out, "lung mask", _is_lung_mask, inputs=voxel_files(scan), overwrite=overwrite)
+    if not out.name.lower().endswith(NIFTI):
+        raise InputError(f"{out} must end in .nii.gz or .nii.")
+    read = read_scan(scan, series)
     lungs = find_lungs(read, scan)
-    write_volume(Path(out), lungs, read.grid)
+    write_volume(out, lungs, read.grid, description=DESCRIPTION)
     right, left = (float((lungs == side).sum(axis=(1, 2)) @ read.grid.voxel_ml) for side in (RIGHT, LEFT))
     return right, left
+
+
+def _is_lung_mask(path: Path) -> bool:
+    return read_description(path) == DESCRIPTION
