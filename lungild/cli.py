@@ -18,7 +18,7 @@ def _report_of_maps(folders: list[Path], out: Path, overwrite: bool) -> Path | N
 SUMMARY = "Classify interstitial lung disease patterns on CT, and map whole scans."
 app = cli.build("lungild", SUMMARY, "leakage", other_report=_report_of_maps)
 
-ScanPath = Annotated[Path, typer.Argument(help="A DICOM folder or file, or a NIfTI, NRRD or MHA volume.")]
+ScanPath = Annotated[Path, typer.Argument(help="A DICOM folder, ZIP archive or file, or a NIfTI, NRRD or MHA volume.")]
 Series = Annotated[str | None, typer.Option(help="The DICOM series, where the folder holds several.")]
 
 
@@ -40,12 +40,15 @@ def info(scan: ScanPath, series: Series = None, as_json: cli.AsJson = False) -> 
 
 @app.command(epilog="Example: lungild segment export/patient1 --out lungs.nii.gz")
 def segment(
-    scan: ScanPath, out: Annotated[Path, typer.Option(help="The NIfTI file to write.")], series: Series = None
+    scan: ScanPath,
+    out: Annotated[Path, typer.Option(help="The NIfTI file to write.")],
+    series: Series = None,
+    overwrite: cli.Overwrite = False,
 ) -> None:
     """Find the lungs: 1 is the patient's right, 2 the left."""
     from lungild.lungs.finding import segment_file
 
-    right, left = segment_file(scan, out, series=series)
+    right, left = segment_file(scan, out, series=series, overwrite=overwrite)
     print(f"Right lung {right:,.0f} ml, left lung {left:,.0f} ml: {out}")
 
 

@@ -13,7 +13,7 @@ from common.errors import InputError
 from common.files import digest, write_json
 from common.loaders.geometry import Scan
 from lungild.data.annotated import scan_of_row
-from lungild.lungs import finding
+from lungild.lungs import finding, segmenter
 from lungild.lungs.masks import read_lobes
 from lungild.maps import corrections, records, staging
 from lungild.maps.labelling import Model
@@ -30,7 +30,7 @@ FOUND_BY_RULES = (
 
 @cache
 def segmenter_digest() -> str:
-    return digest(Path(finding.__file__).parents[1] / "builtin" / "lungs.keras")
+    return digest(segmenter.WEIGHTS)
 
 
 @dataclass(frozen=True, eq=False)
