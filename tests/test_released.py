@@ -23,14 +23,28 @@ def released(request, tmp_path_factory):
 @pytest.mark.parametrize("run", ["lung-patches", "lung-unet"])
 def test_lung_runs_map_as_they_did(released, run, tmp_path):
     folder, answers = released
-    quantities = lungild.api.map_scans(folder / run, folder / "chest.nii.gz", tmp_path).quantities
+    quantities = lungild.api.map_scans(
+        folder / run, folder / "chest.nii.gz", tmp_path, lungs=folder / "lungs.nii.gz"
+    ).quantities
     assert quantities.query("region == 'lung'")["percent"].tolist() == pytest.approx(answers[run], abs=0.1)
 
 
-def test_a_breast_run_predicts_as_it_did(released):
+# `breast-best` has that recipe's two networks, outline model and second head, on a small network.
+@pytest.mark.parametrize("run", ["breast", "breast-best"])
+def test_a_breast_run_predicts_as_it_did(released, run):
     folder, answers = released
     lesion = breastus.api.read_lesion(folder / "lesion.png", folder / "outline.png")
-    assert breastus.api.Predictor(folder / "breast")(lesion) == pytest.approx(answers["breast"], abs=1e-4)
+    assert breastus.api.Predictor(folder / run)(lesion) == pytest.approx(answers[run], abs=1e-4)
+
+
+def test_a_model_file_opens_in_its_run_folder_and_a_run_exports(released, tmp_path):
+    folder, answers = released
+    lesion = breastus.api.read_lesion(folder / "lesion.png", folder / "outline.png")
+    for model in (
+        folder / "breast-best/model.keras",
+        breastus.api.export(folder / "breast-best", tmp_path / "a.keras"),
+    ):
+        assert breastus.api.Predictor(model)(lesion) == pytest.approx(answers["breast-best"], abs=1e-4)
 
 
 def test_they_are_evaluated_and_reported(released, tmp_path):
@@ -39,7 +53,7 @@ def test_they_are_evaluated_and_reported(released, tmp_path):
     folder, _ = released
     run = breastus.api.evaluate(folder / "breast", write_phantoms(tmp_path / "new", patients=8, seed=9), tmp_path / "a")
     page = write_report([folder, run.folder], tmp_path / "report.html").read_text()
-    assert run.metrics["auc"] > 0.8 and page.count("<h2>") == 4
+    assert run.metrics["auc"] > 0.8 and page.count("<h2>") == 5
 
 
 def test_a_setting_added_since_counts_as_its_default(released, tmp_path):
