@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,9 @@ from common.errors import InputError
 from common.files import digest, write_json
 from common.loaders.geometry import Scan
 from lungild.data.annotated import scan_of_row
-from lungild.lungs import finding, segmenter
+from lungild.lungs import finding
 from lungild.lungs.masks import read_lobes
+from lungild.lungs.recipe import SegmenterRecipe
 from lungild.maps import corrections, records, staging
 from lungild.maps.labelling import Model
 from lungild.maps.listing import Entry, Failure
@@ -28,9 +28,8 @@ FOUND_BY_RULES = (
 )
 
 
-@cache
 def segmenter_digest() -> str:
-    return digest(segmenter.WEIGHTS)
+    return digest(SegmenterRecipe.BUILTIN)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ import pytest
 from common.errors import InputError
 from common.loaders.volumes import write_volume
 from lungild import api
+from lungild.lungs.recipe import SegmenterRecipe
 from lungild.maps import one_scan, overlays
 from tests.builders import BIRTH, NAME, scan_as_dicom
 from tests.lungild.maps.made_up import CAUTION, VOXEL_ML, chest, saved_chest, voxels
@@ -127,7 +128,7 @@ def test_a_map_follows_the_segmenters_weights_unless_a_mask_is_given(model, tmp_
     write_volume(mask, lungs, scan.grid)
     for out, given in (("found", None), ("given", mask)):
         api.map_scans(model, image, tmp_path / out, lungs=given)
-    monkeypatch.setattr(one_scan, "segmenter_digest", lambda: "retrained")
+    monkeypatch.setattr(SegmenterRecipe, "BUILTIN", model)
     assert "segmenter" in api.map_scans(model, image, tmp_path / "found").failures["ct"]
     assert not api.map_scans(model, image, tmp_path / "given", lungs=mask).failures
 
