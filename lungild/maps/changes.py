@@ -10,7 +10,7 @@ import pandas as pd
 
 from common.errors import abridged
 from lungild.maps.records import UNLABELLED, Record
-from lungild.maps.repeatability import LARGE_VOLUME_CHANGE_PERCENT, noise_points
+from lungild.maps.repeatability import LARGE_VOLUME_CHANGE_PERCENT, measured_limits, noise_points
 from lungild.maps.visits import in_order
 
 EMPHYSEMA = "laa950_smoothed"  # listed beside the classes, which it overlaps
@@ -63,16 +63,17 @@ def lung_ml(record: Record) -> float:
 def _differences(before: Record, after: Record) -> Iterator[dict[str, Any]]:
     change_ml = lung_ml(after) - lung_ml(before)
     lung_percent = 100 * change_ml / lung_ml(before) if lung_ml(before) else np.nan
-    # A part of the lungs cannot be compared with the whole, or with another part.
     flags = sorted({*before.flags, *after.flags})
-    same_part = "truncated" not in flags or abs(lung_percent) < LARGE_VOLUME_CHANGE_PERCENT
+    large_change = bool(abs(lung_percent) >= LARGE_VOLUME_CHANGE_PERCENT)
+    # A part of the lungs cannot be compared with the whole, or with another part.
+    same_part = not (large_change and "truncated" in flags)
     earlier, later = amounts(before), amounts(after)
     regions = list(dict.fromkeys(region for region, _ in earlier))
     for region, name in sorted(filter(later.__contains__, earlier), key=lambda key: regions.index(key[0])):
         if name == UNLABELLED:
             continue
         ml, percent = later[region, name] - earlier[region, name]
-        noise = noise_points(name, region, lung_percent, before.acquisition != after.acquisition)
+        noise = noise_points(name, region, earlier[region, name][1] + percent / 2, lung_percent, measured_limits())
         yield {
             "region": region,
             "class": name,
@@ -82,6 +83,6 @@ def _differences(before: Record, after: Record) -> Iterator[dict[str, Any]]:
             "noise_percent": round(noise, 2),
             "lung_ml_change": round(change_ml, 2),
             "lung_percent_change": round(lung_percent, 2),
-            "large_volume_change": bool(abs(lung_percent) >= LARGE_VOLUME_CHANGE_PERCENT),
+            "large_volume_change": large_change,
             "flags": " ".join(flags),
         }
