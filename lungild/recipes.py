@@ -9,7 +9,7 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from common.networks.inference import HALF_TURN, MIRROR
-from common.recipes import STRICT, Amount, Count, Paper, Recipe, Share
+from common.recipes import STRICT, Amount, Count, Paper, Positive, Recipe, Share
 
 BASELINES = ("gangeh", "sorensen", "dct")
 MOST_SURROUND_MM = 16
@@ -26,7 +26,7 @@ NETWORKS = {
 }
 OF_PAPER_NETWORK = ("k", "kernels", "convolutions", "kernel_px", "input_scale", "leak", "pooling", "pooling_grid")
 OF_IMAGENET_NETWORKS = ("input_px", "weights")
-OF_CROPS = ("crop_px", "kernel_jitter", "healthy_share", "pasted_share")
+OF_CROPS = ("crop_px", "kernel_jitter", "healthy_share", "pasted_share", "dome_share", "disease_odds")
 OF_UNET = ("unet_width", "twin", "pixel_mm", "smoothing_mm", "surround_mm", "turn_degrees", *OF_CROPS)
 HEALTHY_SCANS_NOTE = (
     "Scans that the manifest calls healthy were labelled by a rule: all their lung, except around dense opacities. "
@@ -72,6 +72,8 @@ class LungRecipe(Recipe):
     kernel_jitter: Annotated[float, Field(ge=0, le=1)] = 0  # the strength of random sharpening, blurring and noise
     healthy_share: Share = 0  # of the crops, from healthy scans; 0 treats those like any labelled scan
     pasted_share: Share = 0  # of those crops, with a labelled scan's lesions pasted in
+    dome_share: Share = 0  # of those crops, with the haze of a grazed diaphragm painted in
+    disease_odds: Positive = 1  # a factor on the trained network's odds of disease, which healthy scans lower
     # Beyond the paper.
     centred: bool = False  # inputs around 0, not from 0 to 1: training starts faster
     hu_jitter: Amount = 0  # the spread of a random offset, standing in for scanners' and breaths' differences
@@ -118,7 +120,7 @@ class LungRecipe(Recipe):
         if self.network != "unet":
             idle |= set(OF_UNET)
         if not self.healthy_share:
-            idle.add("pasted_share")
+            idle |= {"pasted_share", "dome_share", "disease_odds"}
         if self.network == "lenet":
             idle.add("dropout")
         return idle | ({"centred"} if self.network in ("alexnet", "vgg16") else set(OF_IMAGENET_NETWORKS))
@@ -145,10 +147,11 @@ class LungRecipe(Recipe):
             f"Training crops of {self.crop_px} pixels were {', '.join(changes[:-1])}, and {changes[-1]}, at random.",
         ]
         if self.healthy_share and HEALTHY_SCANS_NOTE in info["notes"]:
-            pasted = f", and {self.pasted_share:.0%} had labelled lesions pasted in" if self.pasted_share else ""
             sentences.append(
-                f"{self.healthy_share:.0%} of the crops came from healthy scans, favouring their haziest lung; "
-                f"half of these were made denser, as by breathing out{pasted}."
+                f"{self.healthy_share:.0%} of the crops came from healthy scans, favouring their haziest lung. "
+                f"Of these, 50% were made denser, as by breathing out, {self.pasted_share:.0%} had labelled lesions "
+                f"pasted in, and {self.dome_share:.0%} had the partial volume of a diaphragm's dome simulated. "
+                f"After training, the odds of each class against healthy lung were multiplied by {self.disease_odds:g}."
             )
         return sentences
 
@@ -176,8 +179,10 @@ BEST = replace(
     surround_mm=14,
     turn_degrees=30,
     kernel_jitter=1,
-    healthy_share=0.3,
+    healthy_share=0.25,
     pasted_share=0.3,
+    dome_share=0.3,
+    disease_odds=1.5,
     twin=True,
     epochs=7,
     per_class=540,

@@ -14,7 +14,7 @@ from lungild.data.annotated import PICTURE_COLUMNS
 from lungild.data.healthy import HEALTHY
 from lungild.recipes import LungRecipe
 
-SETTINGS = {"twin": True, "epochs": 7, "per_class": 1520, "calibrate": False}  # `best`, for longer
+SETTINGS = {"per_class": 1080, "calibrate": False}  # `best` for twice as long, with no patient set aside to calibrate
 # Model-labelled from the pictures: the slices that show lung, and no opacity.
 CLEAR_TCGA = (
     *(0, 1, 3, 4, 5, 7, 8, 9, 11, 15, 18, 20, 21, 23, 24, 32, 35, 36),

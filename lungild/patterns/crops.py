@@ -85,6 +85,20 @@ def with_lesions(host: Crop, donor: Crop, healthy_label: int) -> Crop:
     return replace(host, hu=host.hu + blend * (lesion_hu - host.hu), labels=labels)
 
 
+def with_dome(crop: Crop, pixel_mm: float, rng: np.random.Generator) -> Crop:
+    """As if the slice grazed the diaphragm: an oval haze that thickens inwards, and is no lung where it is dense."""
+    side = len(crop.hu)
+    rows, columns = np.indices(crop.hu.shape) - rng.uniform(0, side, (2, 1, 1))
+    angle, (long, short) = rng.uniform(0, np.pi), rng.uniform(14, 45, 2) / pixel_mm
+    along, across = rows * np.cos(angle) + columns * np.sin(angle), columns * np.cos(angle) - rows * np.sin(angle)
+    ripple = cv2.resize(rng.normal(0, 0.1, (6, 6)), (side, side), interpolation=cv2.INTER_CUBIC)
+    height = (1 - (along / long) ** 2 - (across / short) ** 2 + ripple) * np.exp(rng.uniform(-1.2, 1.2))
+    tissue_share = cv2.GaussianBlur(height.clip(0, 1).astype(np.float32), (0, 0), rng.uniform(1, 4) / pixel_mm)
+    lung = crop.lung & (tissue_share < rng.uniform(0.45, 0.9))
+    hu = crop.hu + tissue_share * (rng.uniform(-100, 60) - crop.hu)
+    return replace(crop, hu=hu, lung=lung, labels=np.where(lung, crop.labels, 0))
+
+
 def with_other_kernel(hu: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
     """Sharper or softer, and with noise of a random grain."""
     detail = hu - cv2.GaussianBlur(hu, (0, 0), 1)

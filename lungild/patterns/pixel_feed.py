@@ -34,6 +34,8 @@ def pixel_feed(
             crop = crops.breathed_out(crop, rng.uniform(1, MOST_BREATH_POWER))
         if is_healthy[anchor] and len(donors) and rng.random() < recipe.pasted_share:
             crop = crops.with_lesions(crop, cut(rng.choice(donors), rng), labels[anchor] + 1)
+        if is_healthy[anchor] and rng.random() < recipe.dome_share:
+            crop = crops.with_dome(crop, recipe.pixel_mm, rng)
         hu = crops.with_other_kernel(crop.hu, recipe.kernel_jitter, rng) if recipe.kernel_jitter else crop.hu
         hu = crops.with_other_calibration(hu, recipe.hu_jitter, rng)
         return hu[..., None], crop.lung[..., None].astype(np.float32), one_hot[crop.labels]

@@ -44,7 +44,22 @@ class PixelTask(MappingTask):
         if self.recipe.twin:
             second = train(self, seed + SECOND_SEED, PARTNER)
             learned = replace(learned, network=graphs.averaged(learned.network, second.network))
+        self._raise_odds_of_disease(learned.network, split)
         return self.calibrated(learned, split)
+
+    def _raise_odds_of_disease(self, network: "Model", split: Split) -> None:
+        """In place. Trained with healthy scans, a network finds too little of the disease that is there."""
+        from common.networks import graphs
+
+        assert isinstance(split, TissueSplit)
+        healthy_slices = split.train_slices[self.tissue.of_healthy_scan[split.train_slices]]
+        if not self.recipe.healthy_share or not len(healthy_slices):
+            return
+        healthy_class = self.tissue.slices[healthy_slices[0]].labels.max() - 1
+        for head in graphs.heads(network):
+            kernel, bias = head.get_weights()
+            bias[healthy_class] -= np.log(self.recipe.disease_odds)
+            head.set_weights([kernel, bias])
 
     def predict(self, networks: Sequence["Model"], indices: np.ndarray) -> np.ndarray:
         from lungild.patterns import mappers

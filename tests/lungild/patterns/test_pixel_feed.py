@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lungild.patterns.crops import WorkingSlice
+from lungild.patterns.crops import Crop, WorkingSlice, with_dome
 from lungild.patterns.pixel_feed import pixel_feed
 from lungild.patterns.resolution import working_hu
 from lungild.recipes import BEST, HEALTHY_SCANS_NOTE
 from lungild.slices import Slice
 
-PLAIN = replace(BEST, hu_jitter=0, kernel_jitter=0, pasted_share=0, epoch_size=400, crop_px=32)
+PLAIN = replace(BEST, hu_jitter=0, kernel_jitter=0, pasted_share=0, dome_share=0, epoch_size=400, crop_px=32)
 LABELLED_HU, LESION_HU, HEALTHY_SCAN_HU = -980, -300, -850
 
 
@@ -49,6 +49,14 @@ def test_pasted_lesions_carry_their_labels():
     hu, lesion, clear = hu[chosen], targets[chosen, ..., 1] > 0, targets[chosen, ..., 0] > 0
     assert lesion.any(axis=(1, 2)).mean() > 0.6
     assert (hu[lesion] > -550).mean() > 0.97 and (hu[clear] < -550).mean() > 0.97
+
+
+@given(st.integers(0, 1000))
+def test_a_dome_s_haze_stays_healthy_and_its_core_is_no_lung(seed):
+    clear = Crop(np.full((64, 64), -850, np.float32), np.ones((64, 64), bool), np.ones((64, 64), np.uint8), -850)
+    crop = with_dome(clear, 1.4, np.random.default_rng(seed))
+    assert (crop.labels == crop.lung).all() and -800 < crop.hu[crop.lung].max() < -30
+    assert (crop.hu[~crop.lung] > -520).all() and crop.hu.dtype == np.float32
 
 
 def test_healthy_scans_alone_still_feed():
