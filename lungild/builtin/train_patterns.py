@@ -14,7 +14,8 @@ from lungild.data.annotated import PICTURE_COLUMNS
 from lungild.data.healthy import HEALTHY
 from lungild.recipes import LungRecipe
 
-SETTINGS = {"per_class": 1080, "calibrate": False}  # `best` for twice as long, with no patient set aside to calibrate
+# `best` for three times as long, and slower to call lung diseased. Of three epochs, only the last can be kept.
+SETTINGS = {"epochs": 3, "per_class": 4000, "healthy_share": 0.35, "disease_odds": 1, "calibrate": False}
 # Model-labelled from the pictures: the slices that show lung, and no opacity.
 CLEAR_TCGA = (
     *(0, 1, 3, 4, 5, 7, 8, 9, 11, 15, 18, 20, 21, 23, 24, 32, 35, 36),
