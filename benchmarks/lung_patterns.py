@@ -69,9 +69,10 @@ def percentages(model: TrainedModel[LungRecipe], scan: Scan, lung: np.ndarray) -
     }
 
 
-def figures_of_seed(data: Path, out: Path, seed: int) -> dict[str, float]:
+def figures_of_seed(data: Path, out: Path, seed: int, disease_odds: float) -> dict[str, float]:
     manifest = write_manifest(data, out / "data")
-    run = api.cross_validate(manifest, out / f"seed-{seed}", recipe="best", seed=seed)
+    settings = {"disease_odds": disease_odds}
+    run = api.cross_validate(manifest, out / f"seed-{seed}", recipe="best", settings=settings, seed=seed)
     (task,) = api.APPLICATION.prepare(manifest, [BEST])
     chests, medseg = healthy_chests(data), set(pd.read_csv(data / "medseg/manifest.csv")["patient"])
     pixels, figures = {}, {}
@@ -96,9 +97,9 @@ def figures_of_seed(data: Path, out: Path, seed: int) -> dict[str, float]:
 
 
 @app.command()
-def left_out(data: Path, out: Path, seeds: list[int]) -> None:
+def left_out(data: Path, out: Path, seeds: list[int], disease_odds: float = BEST.disease_odds) -> None:
     """Cross-validate `best` on the shipped model's data. Each figure is of patients that a fold never saw."""
-    table = pd.DataFrame({seed: figures_of_seed(data, out, seed) for seed in seeds}).sort_index()
+    table = pd.DataFrame({seed: figures_of_seed(data, out, seed, disease_odds) for seed in seeds}).sort_index()
     print(table.join(table.agg(["mean", "min", "max"], axis=1)).round(3).to_string())
 
 
