@@ -67,7 +67,7 @@ def test_the_readme_runs(command, lung_data, breast_data, tmp_path, monkeypatch)
 
     for line in "".join(blocks(ROOT / "README.md", "sh")).splitlines():
         words = shlex.split(line, comments=True)
-        if words != ["make", "test"]:
+        if words[:2] not in (["make", "test"], ["make", "test-quick"]):
             for call in commands_of_make(words[1:], tmp_path) if words[0] == "make" else [words]:
                 status, output, errors = command(*call)
                 assert status == 0 and output, (line, errors)

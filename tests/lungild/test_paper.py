@@ -13,7 +13,7 @@ from tests.builders import sets
 
 
 def test_the_network():
-    model = networks.build(PAPER, 7)
+    model = networks.patch_classifier(PAPER, 7)
     assert model.count_params() == 471_567
     shapes = [model.get_layer(f"conv{number}").output.shape[1:] for number in range(1, 6)]
     assert shapes == [(31, 31, 16), (30, 30, 36), (29, 29, 64), (28, 28, 100), (27, 27, 144)]

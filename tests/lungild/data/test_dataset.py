@@ -145,7 +145,8 @@ def test_the_unet_learns_from_sparse_labels_is_scored_on_the_same_patches_and_ma
         sparse[:, np.arange(400) % 80 < 35] = 0
         write_volume(tmp_path / f"{row}.nii", sparse, labels.grid)
     data = saved(table.assign(labels=[f"{row}.nii" for row in table.index]), tmp_path, lung_data)
-    settings = {"epochs": 5, "epoch_size": 800, "crop_px": 48, "learning_rate": 1e-2}
+    settings = {"epochs": 2, "epoch_size": 2000, "crop_px": 32, "learning_rate": 1e-2, "twin": False}
+    settings |= {"pixel_mm": 0.9, "smoothing_mm": 0, "kernel_jitter": 0}  # the phantoms' textures are fine ones
     run = api.train(data, tmp_path / "run", recipe="best", settings=settings)
     assert run.metrics["f_avg"] > 0.8 and run.metrics["dice"]["healthy"] > 0.9
     patch_network, unet = api.APPLICATION.prepare(data, [api.RECIPES["fast"], BEST], None)

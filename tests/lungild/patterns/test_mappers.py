@@ -79,6 +79,7 @@ def unet_run(lung_data, tmp_path_factory):
 # A window that straddles two patterns may read as a third, so the patch network is held to a wider bound.
 @pytest.mark.parametrize(("run", "points"), [("unet_run", 3), ("lung_run", 6)])
 @pytest.mark.parametrize("diseases", [[1, 2, 4], [3, 5, 6]])
+@pytest.mark.slow
 def test_known_percentages_are_recovered_with_nothing_drawn(request, run, points, diseases):
     scan, _, truth = phantom.chest(np.random.default_rng(21), diseases, 8)
     found = finding.segment(scan)
