@@ -63,6 +63,7 @@ def test_the_readme_runs(command, lung_data, breast_data, tmp_path, monkeypatch)
     for known, settings in ((lungild.recipes.RECIPES, brief | {"k": 1}), (breastus.recipes.RECIPES, small)):
         for name, recipe in known.items():
             monkeypatch.setitem(known, name, changed(recipe, settings))
+    monkeypatch.setattr("breastus.data.layouts.download_busbra", lambda out, *_, **__: out / "BUSBRA")
     monkeypatch.chdir(tmp_path)
 
     for line in "".join(blocks(ROOT / "README.md", "sh")).splitlines():
@@ -98,5 +99,7 @@ def test_make_passes_paths_as_text(tmp_path):
     stand_in.chmod(0o755)
     data = 'my $HOME\'s "scans" `x`; y'
     line = ["make", "-s", "-o", "setup", "train-ild", f"BIN={tmp_path}", f"DATA={data}"]
-    words = subprocess.run(line, cwd=ROOT, capture_output=True, text=True).stdout.splitlines()
+    words = subprocess.run(
+        line, cwd=ROOT, capture_output=True, text=True, env={"PATH": os.environ["PATH"]}
+    ).stdout.splitlines()
     assert words == ["train", data, "--recipe", "fast", "--out", f"runs/ild-{data}-fast"]
