@@ -82,4 +82,4 @@ def compared(api, source, data, out, seed, settings):
 if __name__ == "__main__":
     rows = pd.DataFrame({"lung": lung, "breast": breast}[sys.argv[1]](Path(sys.argv[2]), Path(sys.argv[3])))
     print(rows.round(3).to_string(index=False))
-    print(rows.drop(columns="seed").groupby("way").mean().round(3))
+    print(rows.drop(columns="seed").groupby("way").mean().round(3).to_string())
