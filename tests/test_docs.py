@@ -66,14 +66,16 @@ def test_the_readme_runs(command, lung_data, breast_data, tmp_path, monkeypatch)
     monkeypatch.setattr("breastus.data.layouts.download_busbra", lambda out, *_, **__: out / "BUSBRA")
     monkeypatch.chdir(tmp_path)
 
+    printed = {}
     for line in "".join(blocks(ROOT / "README.md", "sh")).splitlines():
         words = shlex.split(line, comments=True)
         if words[:2] not in (["make", "test"], ["make", "test-quick"]):
             for call in commands_of_make(words[1:], tmp_path) if words[0] == "make" else [words]:
                 status, output, errors = command(*call)
                 assert status == 0 and output, (line, errors)
-    assert (tmp_path / "runs/report.html").read_text().count("<h2>") == 4
-    assert (tmp_path / "maps/patient1/overlay.png").exists() and "malignancy" in output
+                printed[call[1]] = output
+    assert (tmp_path / "runs/report.html").read_text().count("<h2>") == 6
+    assert (tmp_path / "maps/patient1/overlay.png").exists() and "malignancy" in printed["predict"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

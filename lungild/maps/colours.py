@@ -25,7 +25,7 @@ TEXTURE = 0.35
 
 
 def is_healthy(name: str) -> bool:
-    return name.casefold() in ("healthy", "normal")
+    return name.casefold() in HEALTHY_NAMES
 
 
 def class_colours(classes: Sequence[str]) -> list[str]:
