@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import cycle
 
+from lungild.data.healthy import HEALTHY_NAMES
+
 # These and the emphysema layer's colour lie far from each other and from every grey of the CT (CIEDE2000), also under
 # simulated protanopia, deuteranopia and tritanopia (Machado, Oliveira and Fernandes, 2009).
 PATTERN_COLOURS = {
