@@ -10,7 +10,7 @@ from typing import TypeVar
 import pandas as pd
 
 from common import console
-from common.errors import InputError
+from common.errors import InputError, abridged
 from common.loaders import columns
 from common.loaders.paths import find_table, is_foreign, locate, readable
 from common.loaders.tables import read_table
@@ -163,9 +163,7 @@ def listed(folder: Path, rows: list[Row], notes: Collection[str] = ()) -> Manife
 
 def row_list(numbers: Collection[int], most: int = 10) -> str:
     """Row numbers for a message: "row 2", "rows 2, 3" or "rows 2, 3 and 40 more"."""
-    shown = ", ".join(map(str, list(numbers)[:most]))
-    if len(numbers) > most:
-        return f"rows {shown} and {len(numbers) - most} more"
+    shown = abridged(list(numbers), most)
     return f"row {shown}" if len(numbers) == 1 else f"rows {shown}"
 
 

@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 
 from common.errors import InputError
-from common.networks.pretrained import Weights, fetch, weights_record
+from common.networks.pretrained import Weights
 from common.runtime import keras
-
-__all__ = ["Weights", "alexnet", "fetch", "resnet", "vgg16", "weights_record"]
 
 layers = keras.layers
 

@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from safetensors.numpy import save_file
 
 from common.errors import InputError
-from common.networks import backbones
+from common.networks import backbones, pretrained
 from common.runtime import keras
 
 
@@ -103,7 +103,7 @@ def test_resnet(blocks, channels, tmp_path):
     save_file(stored, tmp_path / "model.safetensors")
     pixels = rng.normal(size=(channels, 48, 48)).astype(np.float32)
     wanted = resnet_in_numpy(np.broadcast_to(pixels, (3, 48, 48)), stored, blocks)
-    assert_gives(wanted, lambda image: backbones.resnet(image, backbones.fetch(str(tmp_path)), stages=3), pixels)
+    assert_gives(wanted, lambda image: backbones.resnet(image, pretrained.fetch(str(tmp_path)), stages=3), pixels)
 
 
 def test_weights_of_another_network_are_refused():
