@@ -67,6 +67,7 @@ builtin: setup
 	@test -d "$$DATA" || { echo 'Name the folder of public data: make builtin DATA=FOLDER' >&2; exit 2; }
 	$(BIN)/python -m lungild.builtin.train_lungs "$$DATA"
 	$(BIN)/python -m lungild.builtin.train_patterns "$$DATA"
+	$(BIN)/python -m breastus.builtin.train_lesions "$$DATA"
 
 lint: .venv/test-tools
 	$(BIN)/ruff check .

@@ -2,7 +2,7 @@
 
 from breastus.classifier.preparing import prepare
 from breastus.classifier.studies import STUDIES
-from breastus.lesions.regions import read_lesion
+from breastus.lesions.reading import read_lesion
 from breastus.prediction.predictor import Predictor
 from breastus.prediction.table import predict
 from breastus.recipes import RECIPES, BreastRecipe

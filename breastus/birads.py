@@ -18,6 +18,17 @@ _WRITTEN = re.compile(
 _ALTERNATIVE = re.compile(r"\b(?:[abc]|i{1,3}|iv|vi?|jan|feb|mar|apr|may|jun)\b\W*$")
 
 
+def of_likelihood(likelihood: float) -> tuple[str, str]:
+    """The category whose range of risk holds a likelihood of malignancy, and that range (ACR BI-RADS, 5th edition)."""
+    if likelihood <= 0.02:
+        return "2 or 3", "up to 2%"
+    if likelihood <= 0.1:
+        return "4A", "2 to 10%"
+    if likelihood <= 0.5:
+        return "4B", "10 to 50%"
+    return ("4C", "50 to 95%") if likelihood < 0.95 else ("5", "95% or more")
+
+
 def category(text: str) -> str | None:
     """One of 0, 1, 2, 3, 4, 4a, 4b, 4c, 5 and 6; None for anything else, such as "3/4"."""
     found = _WRITTEN.fullmatch(re.sub("[‐‑–—]", "-", unicodedata.normalize("NFKC", text)).casefold().strip())

@@ -1,7 +1,7 @@
 """The `breastus` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,35 +16,44 @@ app = cli.build(
 )
 
 
-@app.command(epilog="Example: breastus predict runs/cv lesion.png --box 91,24,104,80 --heatmaps maps")
+@app.command(epilog="Example: breastus predict builtin image.png --sheets sheets")
 def predict(
     run: cli.Model,
     images: Annotated[list[Path], typer.Argument(help="Images, or one manifest or data set folder.")],
     box: Annotated[list[str] | None, typer.Option(metavar="X,Y,W,H", help="The lesion's box, once per image.")] = None,
-    mask: Annotated[list[Path] | None, typer.Option(help="The lesion's mask, once per image.")] = None,
+    mask: Annotated[list[Path] | None, typer.Option(help="A mask of the lesions, once per image.")] = None,
+    point: Annotated[
+        list[str] | None, typer.Option(metavar="X,Y", help="A pixel in the lesion, once per image.")
+    ] = None,
+    cropped: Annotated[bool, typer.Option("--cropped", help="Each image is already cropped to one lesion.")] = False,
     frame: Annotated[int | None, typer.Option(help="The frame of a cine loop, from 1.")] = None,
     combine: Annotated[
         bool,
         typer.Option("--combine", help="The images, or a manifest's rows of one `lesion`, are views of one lesion."),
     ] = False,
-    heatmaps: Annotated[Path | None, typer.Option(help="Write a Grad-CAM picture of each image here.")] = None,
+    sheets: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a sheet for each lesion here.")] = None,
+    outlines: Annotated[Path | None, typer.Option(metavar="DIR", help="Write each image's outlines as a mask.")] = None,
+    heatmaps: Annotated[Path | None, typer.Option(metavar="DIR", help="Write each lesion's heat map alone.")] = None,
     out: Annotated[Path | None, typer.Option(help="Also write the table as this CSV file.")] = None,
     keep: cli.Keep = None,
     overwrite: cli.Overwrite = False,
     as_json: cli.AsJson = False,
 ) -> None:
-    """Give each class's probability and the likelihood of malignancy."""
-    from breastus import api
+    """Find the lesions, or take those marked, and give each one's likelihood of malignancy and class."""
+    from breastus.prediction import table as tables
     from common import console, files
 
-    boxes = [_box(text) for text in box or ()]
-    table = api.predict(
+    table = tables.predict(
         run,
         images,
-        boxes=boxes,
+        boxes=[_numbers(text, "--box", "x,y,width,height") for text in box or ()],
         masks=mask or (),
+        points=[_numbers(text, "--point", "x,y") for text in point or ()],
+        cropped=cropped,
         frame=frame,
         combine=combine,
+        outlines=outlines,
+        sheets=sheets,
         heatmaps=heatmaps,
         out=out,
         keep=keep or (),
@@ -54,18 +63,19 @@ def predict(
         print(files.to_json(table.to_dict("records")), end="")
     else:
         console.show(table)
-    if out:
-        console.say(f"Table: {out}")
-    if heatmaps:
-        console.say(f"Heat maps: {heatmaps}")
+    for name, path in (("Table", out), ("Sheets", sheets), ("Outlines", outlines), ("Heat maps", heatmaps)):
+        if path:
+            console.say(f"{name}: {path}")
 
 
-def _box(text: str) -> tuple[float, float, float, float]:
+def _numbers(text: str, option: str, form: str) -> Any:
     try:
-        x, y, width, height = map(float, text.split(","))
+        numbers = tuple(map(float, text.split(",")))
     except ValueError:
-        raise InputError(f"--box is {text!r}; it must be four numbers, x,y,width,height.") from None
-    return x, y, width, height
+        numbers = ()
+    if len(numbers) != len(form.split(",")):
+        raise InputError(f"{option} is {text!r}; it must be the numbers {form}, in pixels.")
+    return numbers
 
 
 # This takes the place of the shared `compare`, to which it adds --reader.

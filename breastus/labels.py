@@ -12,6 +12,7 @@ from common.loaders.tables import canonical
 
 HISTOLOGY = ("invasive", "noninvasive", "fibroadenoma", "cyst")
 MALIGNANCY = ("benign", "malignant")
+NORMAL = "normal"  # an image without a lesion. It is no class, unless classes.csv lists it
 MALIGNANT = ("invasive", "noninvasive", "malignant")
 
 _SPELLINGS = {
@@ -41,16 +42,24 @@ _BETWEEN_FINDINGS = re.compile(r"[&+;]|(?<![a-z])(?:and|with)(?![a-z])")
 @dataclass(frozen=True)
 class Diagnosis:
     histology: str  # empty if only the side is known
-    side: str  # benign, malignant, or empty for a class of the user's with no pathology
+    side: str  # benign, malignant, normal, or empty for a class of the user's with no pathology
 
     def contradicts(self, other: "Diagnosis") -> bool:
         pairs = ((self.histology, other.histology), (self.side, other.side))
         return any(first and second and first != second for first, second in pairs)
 
 
+def is_normal(label: str) -> bool:
+    return canonical(label) in (NORMAL, "no_lesion")
+
+
 def diagnose(label: str, pathology: str, user_classes: Collection[str]) -> Diagnosis:
     """A row's `label` and `pathology` cells as a diagnosis. `user_classes` are taken as they are spelled."""
     name, stated = canonical(label), canonical(pathology)
+    if is_normal(label) and name not in user_classes:
+        if stated not in ("", NORMAL, "benign"):
+            raise InputError(f"label {label!r} means no lesion, but pathology says {pathology}.")
+        return Diagnosis("", NORMAL)
     if stated and stated not in MALIGNANCY:
         raise unknown("pathology", pathology, MALIGNANCY)
     if not name:
@@ -63,7 +72,7 @@ def diagnose(label: str, pathology: str, user_classes: Collection[str]) -> Diagn
             return Diagnosis("", stated)
         if name in _EITHER_SIDE:
             raise InputError(f"a {label} may be benign or malignant. Say which in a pathology column.")
-        words = [*HISTOLOGY, *user_classes, *(known for known in KNOWN if len(known) > 4)]  # no abbreviations
+        words = [*HISTOLOGY, NORMAL, *user_classes, *(known for known in KNOWN if len(known) > 4)]  # no abbreviations
         raise InputError(f"{unknown('label', label, words)} A class of your own is listed in classes.csv.")
     side = _side(meaning)
     if stated and stated != side:
@@ -79,7 +88,7 @@ def user_vocabulary(labels: Iterable[str]) -> set[str]:
     An odd word among known labels is a misspelling, and is reported. A report's longer wordings count as known,
     unless all say the same, as the grades of one tumour do.
     """
-    counts = Counter(canonical(label) for label in labels if label)
+    counts = Counter(canonical(label) for label in labels if label and not is_normal(label))
     unlisted = {name for name in counts if not get_close_matches(name, [*KNOWN, *_EITHER_SIDE], cutoff=0.75)}
     strange = unlisted
     if len({_meaning(name) for name in counts} - {None}) > 1:

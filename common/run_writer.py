@@ -30,6 +30,7 @@ CONTENTS = (
     f"fold-*/{MODEL}",
     "history.csv",
     "predictions.csv",
+    "other-predictions.csv",
     "pictures.npz",
     "prints.npz",
     "model-card.md",
@@ -66,7 +67,7 @@ def describe(scorer: Scorer[Any], splits: Sequence[Split], notes: Sequence[str])
             "name": samples.name,
             "samples": int((samples.labels >= 0).sum()),
             "patients": samples.table["patient"][samples.labels >= 0].nunique(),
-            "coarsely_labelled": int((samples.labels < 0).sum()),
+            "coarsely_labelled": int(((samples.labels < 0) & samples.targets.any(axis=1)).sum()),
             "per_class": samples.counts.to_dict("index"),
             "subgroups": samples.subgroups,
         },
@@ -150,6 +151,8 @@ def finish(folder: Path, scorer: Scorer[Any], splits: Sequence[Split], outcomes:
     """Score the folds' outcomes together, and write all that a finished run holds."""
     scores = scorer.score(splits, outcomes)
     write_csv(folder / "predictions.csv", scores.predictions)
+    if scores.other_predictions is not None:
+        write_csv(folder / "other-predictions.csv", scores.other_predictions)
     write_arrays(folder / "pictures.npz", scores.pictures)
     history = [
         {"fold": split.fold} | row

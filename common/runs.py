@@ -81,8 +81,21 @@ class Run:
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
+        """The rows of `predictions.csv`. Probabilities are numbers, NaN without an answer; the rest is text."""
         table = read_csv(self.folder / "predictions.csv")
-        return table.astype({f"p_{name}": float for name in self.classes if f"p_{name}" in table})
+        return table.assign(**{name: table[name].replace("", "nan").astype(float) for name in self._p_columns(table)})
+
+    @cached_property
+    def scored(self) -> pd.DataFrame:
+        """The predictions that the figures rest on: those with an answer, whose truth is one of the classes."""
+        table = self.predictions
+        if "per_class" not in self.metrics:
+            return table
+        answered = table[self._p_columns(table)].notna().all(axis=1)
+        return table[answered & table["truth"].isin(self.classes)].reset_index(drop=True)
+
+    def _p_columns(self, table: pd.DataFrame) -> list[str]:
+        return [f"p_{name}" for name in self.classes if f"p_{name}" in table]
 
     @cached_property
     def history(self) -> pd.DataFrame:

@@ -105,6 +105,9 @@ def tune(model: keras.Model, policy: str) -> keras.Model:
     for layer in model.layers:
         if not isinstance(layer, keras.layers.InputLayer) and not layer.name.startswith("exact_"):
             layer.dtype_policy = policy
+        if isinstance(layer, keras.layers.MultiHeadAttention):  # which does not hand its policy down
+            for projection in (layer.query_dense, layer.key_dense, layer.value_dense, layer.output_dense):
+                projection.dtype_policy = policy
         if TENSORFLOW and isinstance(layer, keras.layers.BatchNormalization) and len(layer.input.shape) == 4:
             layer.call = partial(_fused_batch_norm, layer)
     model.train_function = model.predict_function = None

@@ -100,7 +100,7 @@ def bootstrap(findings: Sequence[Finding], patient: np.ndarray) -> list[Differen
 
 
 def _in_order(run: Run) -> pd.DataFrame:
-    return run.predictions.sort_values("id", ignore_index=True)
+    return run.predictions[run.predictions["truth"].isin(run.classes)].sort_values("id", ignore_index=True)
 
 
 def comparable(first: Run, second: Run) -> bool:
@@ -119,6 +119,8 @@ def _findings(first: Run, second: Run) -> tuple[dict[str, Finding], np.ndarray]:
             "Compare runs of one data set and task, by `cv` or with one seed."
         )
     a, b = _in_order(first), _in_order(second)
+    answered_by_both = a["id"].isin(first.scored["id"]) & b["id"].isin(second.scored["id"])
+    a, b = a[answered_by_both], b[answered_by_both]
     if positive_classes := first.info["positive_classes"]:
         groups = {"+".join(positive_classes): positive_classes}
     else:

@@ -80,7 +80,7 @@ def breast_run(breast_data, built_once):
     from breastus import api
     from common.runs import Run
 
-    changes = SHORT_BREAST | {"outline": True, "epochs": 25}
+    changes = SHORT_BREAST | {"epochs": 25}
     return Run.open(
         built_once("breast-run", lambda out: api.cross_validate(breast_data, out, folds=2, settings=changes))
     )

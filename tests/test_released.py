@@ -29,12 +29,16 @@ def test_lung_runs_map_as_they_did(released, run, tmp_path):
     assert quantities.query("region == 'lung'")["percent"].tolist() == pytest.approx(answers[run], abs=0.1)
 
 
+def assert_holds(answer, earlier):
+    assert {name: answer[name] for name in earlier} == pytest.approx(earlier, abs=1e-4)
+
+
 # `breast-best` has that recipe's two networks, outline model and second head, on a small network.
 @pytest.mark.parametrize("run", ["breast", "breast-best"])
 def test_a_breast_run_predicts_as_it_did(released, run):
     folder, answers = released
     lesion = breastus.api.read_lesion(folder / "lesion.png", folder / "outline.png")
-    assert breastus.api.Predictor(folder / run)(lesion) == pytest.approx(answers[run], abs=1e-4)
+    assert_holds(breastus.api.Predictor(folder / run)(lesion), answers[run])
 
 
 def test_a_model_file_opens_in_its_run_folder_and_a_run_exports(released, tmp_path):
@@ -44,7 +48,7 @@ def test_a_model_file_opens_in_its_run_folder_and_a_run_exports(released, tmp_pa
         folder / "breast-best/model.keras",
         breastus.api.export(folder / "breast-best", tmp_path / "a.keras"),
     ):
-        assert breastus.api.Predictor(model)(lesion) == pytest.approx(answers["breast-best"], abs=1e-4)
+        assert_holds(breastus.api.Predictor(model)(lesion), answers["breast-best"])
 
 
 def test_they_are_evaluated_and_reported(released, tmp_path):

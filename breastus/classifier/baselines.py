@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import cv2
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.preprocessing import StandardScaler
 
 from breastus.data.dataset import Lesions
-from breastus.lesions import shape
+from breastus.lesions import echo, shape
 from common.data.samples import Samples
 from common.data.splits import Split
 from common.errors import InputError
@@ -21,20 +20,7 @@ _OF_SHAPE = [
 
 def nine_features(region: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Five of the outline; then margin sharpness, echo homogeneity, echo level and posterior echo."""
-    grey = np.log(cv2.GaussianBlur(region.astype(np.float32), (0, 0), 1) + 10)
-    area = mask.astype(np.uint8)
-    depth, distance = (cv2.distanceTransform(side, cv2.DIST_L2, 3) for side in (area, 1 - area))
-    inside, around = depth >= 0.3 * depth.max(), (distance > 2) & (distance < 16)
-    left, top, width, height = cv2.boundingRect(area)
-    below = grey[min(top + height, len(grey) - 1) :][:20]
-    behind = below[:, left + width // 4 : left + width - width // 4].mean()
-    echoes = [
-        grey[(distance > 0) & (distance <= 3)].mean() - grey[mask & (depth <= 3)].mean(),
-        grey[inside].std(),
-        grey[inside].mean() - grey[around].mean(),
-        behind - np.c_[below[:, : left + 1], below[:, left + width - 1 :]].mean(),
-    ]
-    return np.r_[shape.measure(mask)[_OF_SHAPE], echoes]
+    return np.r_[shape.measure(mask)[_OF_SHAPE], echo.measure(region, mask)]
 
 
 def discriminant_analysis(samples: Samples, lesions: Lesions, split: Split) -> tuple[np.ndarray, dict[str, Any]]:

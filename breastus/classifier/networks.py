@@ -4,32 +4,41 @@ from typing import Any
 
 import numpy as np
 
-from breastus.lesions import shape
+from breastus.locating.networks import normalised
 from breastus.recipes import BreastRecipe
 from common.errors import InputError
-from common.networks import backbones, graphs, inference, pretrained
+from common.networks import backbones, graphs, inference, pretrained, transformer
 from common.runtime import keras
 
 layers = keras.layers
 IMAGE_LOGITS = "exact_logits"
-GREY_MEAN, GREY_SPREAD = 76.5, 56.1  # typical of B-mode around a lesion
+# Chosen on validation. Freezing the first blocks makes a step a quarter shorter.
+TRANSFORMER_BLOCKS, FROZEN_BLOCKS = 9, 3
+HEAD_GAIN = 15  # makes a new head learn this much faster than the pretrained transformer below it
 
 
 def build(recipe: BreastRecipe, classes: int) -> keras.Model:
     image = keras.Input((recipe.input_px, recipe.input_px, 1), name="image")
-    x = layers.Rescaling(1 / GREY_SPREAD, -GREY_MEAN / GREY_SPREAD, name="exact_normalisation")(image)
+    x = normalised(image)
     if recipe.network == "paper":
         x = hizukuri(x, recipe)
     elif recipe.network == "alexnet":
         x = backbones.alexnet(x, pretrained.fetch(recipe.weights), recipe.dropout)
     else:
-        # The fourth stage holds three quarters of the weights, and added nothing on validation.
-        x = backbones.resnet(x, pretrained.fetch(recipe.weights), stages=3)
-        x = layers.Dropout(recipe.dropout)(layers.GlobalAveragePooling2D()(x))
+        x = layers.Dropout(recipe.dropout)(pretrained_features(x, pretrained.fetch(recipe.weights)))
     # A random head would jolt pretrained layers.
     start = "zeros" if recipe.weights and recipe.network != "paper" else "glorot_uniform"
     logits = layers.Dense(classes, kernel_initializer=start, name=IMAGE_LOGITS)(x)
     return keras.Model(image, graphs.probabilities(logits), name=f"breastus_{recipe.network}")
+
+
+def pretrained_features(x: Any, weights: pretrained.Weights) -> Any:
+    """Of a ResNet, or of DINOv2 where the weights are that network's."""
+    if transformer.is_dinov2(weights):
+        x = transformer.dinov2(x, weights, TRANSFORMER_BLOCKS, FROZEN_BLOCKS)
+        return layers.Rescaling(HEAD_GAIN)(layers.GlobalAveragePooling2D()(x))
+    # The fourth stage holds three quarters of the weights, and added nothing on validation.
+    return layers.GlobalAveragePooling2D()(backbones.resnet(x, weights, stages=3)[-1])
 
 
 def with_second_head(model: keras.Model, classes: int) -> keras.Model:
@@ -75,15 +84,6 @@ def hizukuri(x: Any, recipe: BreastRecipe) -> Any:
     return x
 
 
-def with_outline(model: keras.Model, kernel: np.ndarray) -> keras.Model:
-    """The model with a second input, `outline_input`, whose product with `kernel` adds to its logits."""
-    outline = keras.Input((len(shape.MEASURES) + 1,), name="outline")
-    head = layers.Dense(kernel.shape[1], use_bias=False, name="exact_outline_logits")
-    logits = layers.Add(name="exact_joint_logits")([graphs.logits_of(model), head(outline)])
-    head.set_weights([kernel])
-    return graphs.submodel([model.input, outline], graphs.probabilities(logits), model.name)
-
-
 def outline_input(measures: np.ndarray) -> np.ndarray:
     """The measures and a 1; all zeros without an outline, so that the image alone decides."""
     known = np.isfinite(measures).all(axis=1, keepdims=True)
@@ -91,5 +91,6 @@ def outline_input(measures: np.ndarray) -> np.ndarray:
 
 
 def inputs(model: keras.Model, images: np.ndarray, measures: np.ndarray) -> inference.Inputs:
+    """A stored model whose recipe has `outline` may take the measures of the shape as a second input."""
     images = images[..., None].astype(np.float32)
     return (images, outline_input(measures)) if len(model.inputs) == 2 else images

@@ -24,6 +24,12 @@ def textures(model: keras.Model) -> Any:
     return keras.layers.GlobalAveragePooling2D(name="exact_textures")((eighth or maps)[-1].output)
 
 
+def with_textures(model: keras.Model) -> keras.Model:
+    """A model whose output is the probabilities, followed by the `textures`."""
+    both = keras.layers.Concatenate(name="exact_with_textures")([model.output, textures(model)])
+    return graphs.submodel(model.input, both)
+
+
 def fit(model: keras.Model, images: np.ndarray, split: Split) -> dict[str, Any]:
     from sklearn.covariance import LedoitWolf
 

@@ -1,5 +1,6 @@
 """The experiments of Hizukuri and Nakayama (2018). Published figures are from their 578 private images."""
 
+from breastus.lesions import echo
 from common.runs import Run
 from common.training.studies import Row, Study
 
@@ -41,7 +42,7 @@ STUDIES = {
     "methods": Study(
         "Figs. 3 and 5: other methods",
         {
-            "features": Row({"network": "features", "square": True, "margin": 2, "input_px": 128}, {"auc": 0.939}),
+            "features": Row({"network": "features", **echo.FRAMING}, {"auc": 0.939}),
             "alexnet": Row(_ALEXNET, {"accuracy": 0.751, "auc": 0.925}),
             "alexnet-pretrained": Row(_ALEXNET, {"accuracy": 0.794, "auc": 0.958}, needs_weights=True),
             "proposed": Row({}, _PROPOSED),

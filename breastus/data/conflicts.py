@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from breastus.labels import Diagnosis
+from breastus.lesions.boxes import Box, overlap
 from common.data.duplicates import matches
 
 SAME_LESION_IOU = 0.5
@@ -19,7 +20,7 @@ class Appearance:
 
     image_hash: np.ndarray  # perceptual hashes, of the whole image and of the lesion's box
     lesion_hash: np.ndarray
-    corners: np.ndarray  # left, top, right, bottom, as shares of the image's sides
+    box: Box  # as shares of the image's sides
 
 
 def find_conflicts(
@@ -49,7 +50,7 @@ def _same_picture(appearances: Mapping[int, Appearance]) -> Iterator[tuple[int, 
         return
     images = np.array([appearance.image_hash for appearance in listed])
     for first, second in matches(images, images):
-        if _iou(listed[first].corners, listed[second].corners) > SAME_LESION_IOU:
+        if overlap(listed[first].box, listed[second].box) > SAME_LESION_IOU:
             yield numbers[first], numbers[second]
     lesions = np.array([appearance.lesion_hash for appearance in listed])
     for first, second in matches(lesions, lesions):
@@ -61,8 +62,3 @@ def _same_name(rows: pd.DataFrame) -> Iterator[tuple[int, int]]:
     if "lesion" in rows:
         for _, views in rows[rows["lesion"] != ""].groupby(["patient", "lesion"]):
             yield from combinations(views.index, 2)
-
-
-def _iou(first: np.ndarray, second: np.ndarray) -> float:
-    shared = (np.minimum(first[2:], second[2:]) - np.maximum(first[:2], second[:2])).clip(0).prod()
-    return float(shared / ((first[2:] - first[:2]).prod() + (second[2:] - second[:2]).prod() - shared))

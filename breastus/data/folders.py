@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from breastus.labels import is_normal
 from common.loaders import dicom
 from common.loaders.manifests import Manifest, Row, listed, visible_files
 from common.loaders.paths import readable
@@ -36,26 +37,27 @@ class _File:
 def class_folders(folder: Path) -> Manifest | None:
     """Masks are `<image>_mask` files, as BUSI has them, or LabelMe files, or lie in a `masks` folder."""
     files = [file for path in visible_files(folder) if (file := _placed(folder, path))]
-    normal = [file for file in files if file.label.lower() == "normal" and file.role == "image"]
-    files = [file for file in files if file.label.lower() != "normal"]
+    normal = [file for file in files if is_normal(file.label) and file.role == "image"]
+    files = [file for file in files if not is_normal(file.label)]
     images = [file for file in files if file.role == "image"]
     if len({image.label for image in images}) < 2:
         return None
     masks = _masks_by_key(files, images)
     folds, notes = _folds({image.fold for image in images})
     rows: list[Row] = []
-    for image in images:
+    for image in [*images, *normal]:
         row = {"patient": f"image-{len(rows) + 1}", "image": image.path.as_posix(), "label": image.label, "mask": ""}
-        if masks:  # among images with masks, one without has lost it, and is no ready crop
+        if masks and not is_normal(
+            image.label
+        ):  # among images with masks, one without has lost it, and is no ready crop
             row["mask"] = masks.get(image.key, image.path.with_name(f"{image.path.stem}_mask.png")).as_posix()
         if folds:
-            row["fold"] = folds[image.fold]
+            row["fold"] = folds.get(image.fold, "train")
         rows.append(row)
+    row_of = {image.key: row for image, row in zip(images, rows, strict=False)}
+    further = [file for file in files if file.role == "further mask" and file.key in row_of]
+    rows += [row_of[file.key] | {"mask": file.path.as_posix()} for file in further]
 
-    if normal:
-        notes.append(f"{len(normal)} images in `normal` have no lesion and are left out.")
-    if further := sum(file.role == "further mask" for file in files):
-        notes.append(f"{further} further masks (_mask_1 and so on) are not used: an image is one lesion.")
     if videos := sum(file.role == "video" for file in files):
         notes.append(f"{videos} videos are left out. A manifest can name the frame of each.")
     manifest = listed(folder, rows, [NO_PATIENT_IDS, *notes])

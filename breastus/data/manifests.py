@@ -1,7 +1,7 @@
 """Opening a manifest of lesions, for training and for prediction alike."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path, PureWindowsPath
 
 import pandas as pd
@@ -14,8 +14,9 @@ from common.loaders.paths import locate, readable
 from common.loaders.pictures import SUFFIXES, read_picture
 from common.loaders.volumes import is_volume
 
-_OPTIONAL = ("pathology", "mask", "frame", "lesion", *BOX_COLUMNS)
+_OPTIONAL = ("pathology", "mask", "frame", "lesion", "cropped", *BOX_COLUMNS)
 COLUMNS = ("image", "label", *_OPTIONAL)
+ANSWER_COLUMNS = "finding x y width height prediction malignancy threshold suspicious unfamiliar flag".split()  # noqa: SIM905
 
 _MASK_NAME = re.compile(r"(?!(has|is|with|no)_)(\w+_)?masks?(_?(path|file|name|url|id|image|img|png|\d+))*")
 _MASK_WORD = re.compile(r"(?i)mask|seg(?!ment\b)|outline|contour|annot|label|ground.?truth|(?<![a-z])(gt|roi)(?![a-z])")
@@ -60,6 +61,14 @@ def open_lesion_manifest(data: Path, required: Collection[str]) -> Manifest:
             "If the images are already cropped, delete it."
         )
     return manifest
+
+
+def kept_columns(manifest: Manifest, keep: Sequence[str]) -> pd.DataFrame:
+    """`Manifest.kept`, refusing a name that the answers have."""
+    kept = manifest.kept(keep)
+    for name in set(kept) & set(ANSWER_COLUMNS):
+        raise InputError(f"--keep {name}: the outputs have a column of that name. Rename it in the manifest.")
+    return kept
 
 
 def sample_ids(manifest: Manifest) -> pd.Series:

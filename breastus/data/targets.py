@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from breastus.labels import HISTOLOGY, MALIGNANCY, MALIGNANT, Diagnosis
+from breastus.labels import HISTOLOGY, MALIGNANCY, MALIGNANT, NORMAL, Diagnosis
 from common.loaders.manifests import Manifest, row_list
 
 
@@ -17,6 +17,21 @@ def choose_classes(manifest: Manifest, diagnoses: Collection[Diagnosis], task: s
         manifest.notes.append("The labels say only benign or malignant, so those are the classes.")
         return MALIGNANCY
     return (*(name for name in HISTOLOGY if name in present), *sorted(present - set(HISTOLOGY)))
+
+
+def classes_to_test(
+    manifest: Manifest, diagnoses: Collection[Diagnosis], classes: tuple[str, ...], malignant: Collection[str]
+) -> tuple[str, ...]:
+    """A trained model's `classes`; or benign and malignant, where most lesions' labels say no more than that."""
+    lesions = [diagnosis for diagnosis in diagnoses if diagnosis.side != NORMAL]
+    in_classes = sum(diagnosis.histology in classes for diagnosis in lesions)
+    if classes == MALIGNANCY or not malignant or 2 * in_classes >= len(lesions):
+        return classes
+    manifest.notes.append(
+        "Most labels name none of the model's classes, so it is tested as benign against malignant, "
+        "by the sum of its malignant classes."
+    )
+    return MALIGNANCY
 
 
 def malignant_classes(
@@ -41,11 +56,17 @@ def malignant_classes(
 
 
 def assign(
-    diagnoses: Mapping[int, Diagnosis], classes: tuple[str, ...], malignant: list[str] | None, *, coarse: bool
+    diagnoses: Mapping[int, Diagnosis],
+    classes: tuple[str, ...],
+    malignant: list[str] | None,
+    *,
+    coarse: bool,
+    normal: bool,
 ) -> tuple[dict[int, str], np.ndarray]:
     """The class of each row that is used, and the (row, class) array of the classes that it may be.
 
     With `coarse`, a row in no class is used too. Its class is empty, and it may be any class on its side.
+    With `normal`, so is an image without a lesion, which may be no class.
     """
     is_malignant = np.isin(classes, malignant or [])
     on_side = {"malignant": is_malignant, "benign": ~is_malignant}
@@ -55,6 +76,10 @@ def assign(
         if truth in classes:
             truths[number] = truth
             allowed.append(np.equal(classes, truth))
+        elif diagnosis.side == NORMAL:
+            if normal:
+                truths[number] = ""
+                allowed.append(np.zeros(len(classes), bool))
         elif coarse and malignant is not None and on_side[diagnosis.side].any():
             truths[number] = ""
             allowed.append(on_side[diagnosis.side])

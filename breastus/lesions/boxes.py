@@ -1,5 +1,6 @@
 """A lesion's box from a manifest's columns, as annotation tools write them."""
 
+import numpy as np
 import pandas as pd
 
 from common.errors import InputError
@@ -14,6 +15,13 @@ _SPACED_CORNERS = ("x_min", "y_min", "x_max", "y_max")
 _PERCENT = ("x_percent", "y_percent", "width_percent", "height_percent")
 _ORIGINAL_SIZE = ("original_width", "original_height")
 BOX_COLUMNS = (*_PIXELS, *_CORNERS, *_SPACED_CORNERS, *_PERCENT, *_ORIGINAL_SIZE, "rotation")
+
+
+def overlap(first: Box, second: Box) -> float:
+    """Two boxes' intersection over their union."""
+    a, b = np.array(first, float), np.array(second, float)
+    shared = (np.minimum(a[:2] + a[2:], b[:2] + b[2:]) - np.maximum(a[:2], b[:2])).clip(0).prod()
+    return float(shared / (a[2:].prod() + b[2:].prod() - shared))
 
 
 def has_box(row: Row) -> bool:

@@ -1,15 +1,27 @@
-"""Grad-CAM (Selvaraju et al., 2017): where in the image the network found the class that it gave."""
+"""Grad-CAM (Selvaraju et al., 2017): where in the image the networks found the class that was given."""
 
 from collections.abc import Callable
 
 import cv2
 import numpy as np
 
+from breastus.classifier.examiner import Examiner
+from breastus.classifier.networks import branches
+from breastus.lesions.lesion import Lesion
 from common import runtime
 from common.networks import graphs
 from common.runtime import keras
 
-PANEL_PX = 320
+
+class Explainer:
+    def __init__(self, examiner: Examiner) -> None:
+        self.examiner = examiner
+        self._grad_cams = [grad_cam(branch) for network in examiner.model.networks for branch in branches(network)]
+
+    def heat(self, lesion: Lesion, name: str) -> np.ndarray:
+        """The mean over all networks for the class `name`, at the size of their input."""
+        region, label = self.examiner.region(lesion), self.examiner.model.classes.index(name)
+        return np.mean([heat(region, label) for heat in self._grad_cams], axis=0)
 
 
 def grad_cam(model: keras.Model) -> Callable[[np.ndarray, int], np.ndarray]:
@@ -18,32 +30,26 @@ def grad_cam(model: keras.Model) -> Callable[[np.ndarray, int], np.ndarray]:
     body = graphs.submodel(model.inputs[0], maps[-1].output)
     head = graphs.submodel(maps[-1].output, model.output)
     slope = runtime.gradient(lambda features, contrast: keras.ops.sum(head(features) * contrast))
-    # Every halving here centres cell i on 2i + 1, so the map is not simply stretched over the region.
-    stride = 2 ** round(np.log2(model.input.shape[1] / maps[-1].output.shape[1]))
+    stride, first_centre = _cells(body)
     classes = head.output.shape[-1]
 
     def heat(region: np.ndarray, label: int) -> np.ndarray:
         features = np.asarray(body.predict_on_batch(region[None, ..., None].astype(np.float32)), np.float32)
         # Against the other classes: what raises every logit alike explains nothing.
         contrast = np.eye(classes, dtype=np.float32)[label] - 1 / classes
-        weights = np.asarray(slope(features, contrast)).mean(axis=(0, 1, 2))
-        matrix = np.array([[stride, 0, stride - 1], [0, stride, stride - 1]], float)
+        weights = np.asarray(slope(features, contrast), np.float32).mean(axis=(0, 1, 2))
+        matrix = np.array([[stride, 0, first_centre], [0, stride, first_centre]], float)
         coarse = (features[0] @ weights).clip(0)
         return cv2.warpAffine(coarse, matrix, region.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
 
     return heat
 
 
-def picture(region: np.ndarray, heat: np.ndarray | None, lines: list[str]) -> np.ndarray:
-    """The region, the region under its heat, and a caption. Only the region: the image's margin may hold a name."""
-    grey = cv2.cvtColor(cv2.resize(region, (PANEL_PX, PANEL_PX), interpolation=cv2.INTER_CUBIC), cv2.COLOR_GRAY2BGR)
-    shown = grey
-    if heat is not None:
-        level = cv2.resize(heat / (heat.max() + 1e-12), (PANEL_PX, PANEL_PX))
-        colours = cv2.applyColorMap((255 * level).astype(np.uint8), cv2.COLORMAP_INFERNO)
-        alpha = 0.6 * level[..., None] ** 0.5
-        shown = (grey * (1 - alpha) + colours * alpha).astype(np.uint8)
-    caption = np.zeros((24 * len(lines) + 10, 2 * PANEL_PX, 3), np.uint8)
-    for index, line in enumerate(lines):
-        cv2.putText(caption, line, (8, 22 + 24 * index), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255,) * 3, 1, cv2.LINE_AA)
-    return np.vstack([np.hstack([grey, shown]), caption])
+def _cells(body: keras.Model) -> tuple[float, float]:
+    """How many pixels lie between the cells of the last map, and the pixel on which the first is centred."""
+    ratio, kinds = body.input.shape[1] / body.output.shape[1], {type(layer) for layer in body.layers}
+    if keras.layers.MultiHeadAttention in kinds:  # whose patches tile the image
+        return ratio, (ratio - 1) / 2
+    stride = 2 ** round(np.log2(ratio))
+    # A halving centres cell i on 2i where both sides are padded, and else on 2i + 1.
+    return stride, 0 if keras.layers.ZeroPadding2D in kinds else stride - 1

@@ -1,25 +1,31 @@
 """Answers for many images, as a table."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from PIL import Image, PngImagePlugin
 
-from breastus.data.manifests import open_lesion_manifest, sample_ids
-from breastus.lesions.regions import Box, as_box, lesion_of_row, read_lesion
-from breastus.prediction.predictor import Predictor, View
+from breastus.classifier import answers
+from breastus.classifier.examiner import Examiner, Finding
+from breastus.data.manifests import kept_columns, open_lesion_manifest, sample_ids
+from breastus.lesions.boxes import Box
+from breastus.lesions.lesion import Lesion, Point
+from breastus.lesions.reading import as_box, as_point, lesions_of_row, read_lesions
+from breastus.prediction.picture_files import PictureFiles
+from breastus.prediction.predictor import row
+from breastus.recipes import BreastRecipe
 from common import console, outputs
 from common.arguments import Location, as_names, as_path, as_paths
-from common.errors import InputError, reading, require_no_problems
-from common.files import atomic, file_name, read_csv, write_csv
+from common.errors import InputError, require_no_problems
+from common.files import read_csv, write_csv
 from common.loaders.manifests import Manifest
+from common.networks.trained import TrainedModel
 
-HEAT_MAP_TITLE = "breastus heat map"  # in the PNG, to know ours by
+T = TypeVar("T")
+Read = Callable[[int], list[Lesion]]  # of a row's number
 
 
 def predict(
@@ -28,93 +34,122 @@ def predict(
     *,
     boxes: Box | Sequence[Box] | np.ndarray = (),
     masks: Location | Iterable[Location] = (),
+    points: Point | Sequence[Point] | np.ndarray = (),
+    cropped: bool = False,
     frame: int | None = None,
     combine: bool = False,
+    outlines: Location | None = None,
+    sheets: Location | None = None,
     heatmaps: Location | None = None,
     out: Location | None = None,
     keep: str | Iterable[str] = (),
     overwrite: bool = False,
 ) -> pd.DataFrame:
-    """Each class's probability, and the likelihood of malignancy.
+    """Each lesion's likelihood of malignancy and class. In an image with nothing marked, it finds the lesions.
 
     Args:
-        run: A `Run`, a run folder or a model file.
+        run: A `Run`, a run folder, a model file, or "builtin".
         images: Image files, or one manifest or data set folder, which gives its own boxes, masks and frames.
         boxes: One per image: (x, y, width, height) in pixels from the top left. An array is (image, 4).
-        masks: One file per image, in place of boxes.
+        masks: One file per image, in place of boxes. Each separate area is a lesion.
+        points: One per image, in place of boxes: (x, y) of a pixel in the lesion. An array is (image, 2).
+        cropped: Each image with nothing marked is already the region around one lesion.
         frame: The frame of a cine loop, from 1.
         combine: The images, or a manifest's rows that share a `lesion` value, are views of one lesion.
-        heatmaps: A folder for a Grad-CAM picture of each image.
+        outlines: A folder for a picture per image, in which a pixel's value is its `finding`.
+        sheets: A folder for a sheet per lesion: outline, heat map, measures and answer.
+        heatmaps: A folder for a Grad-CAM picture of each lesion.
         out: A CSV file for the table.
         keep: Further manifest columns to copy into the table.
         overwrite: Replace files that `predict` did not write. An input is never replaced.
 
     Returns:
-        A row per image, or with `combine` per lesion.
+        A row per lesion. An image without any has one row, whose `flag` is "no lesion found".
     """
-    predictor = Predictor(run)
-    paths, listed_boxes, mask_paths = as_paths(images, "images"), _as_boxes(boxes), as_paths(masks, "masks")
+    model, paths = TrainedModel.open(run, BreastRecipe), as_paths(images, "images")
+    marks: dict[str, list[Any]] = {
+        "mask": as_paths(masks, "masks"),
+        "box": _each(boxes, as_box),
+        "point": _each(points, as_point),
+    }
+    marks = {option: given for option, given in marks.items() if given}
     if len(paths) == 1 and (paths[0].is_dir() or paths[0].suffix.lower() in (".csv", ".xlsx")):
-        if listed_boxes or mask_paths or frame:
+        if marks or frame:
             raise InputError("a manifest gives its own boxes, masks and frames. Leave those options out.")
-        manifest, views = _views_of_manifest(predictor, paths[0], combine)
+        manifest, read = _of_manifest(paths[0], cropped, combine)
     else:
-        manifest, views = _views_of_files(predictor, paths, listed_boxes, mask_paths, frame)
-    ids, described = sample_ids(manifest), manifest.rows.filter(["patient"]).join(manifest.kept(as_names(keep)))
-
-    for note in manifest.notes:
+        manifest, read = _of_files(paths, marks, cropped, frame)
+    ids, described = (
+        sample_ids(manifest),
+        manifest.rows.filter(["patient"]).join(kept_columns(manifest, as_names(keep))),
+    )
+    lesion_keys = _lesion_keys(manifest, ids) if combine else ids
+    for note in [*manifest.notes, *model.cautions]:
         console.say(f"Note: {note}")
 
-    inputs = [*manifest.inputs, *predictor.model.inputs]
-    pictures = _heat_map_files(as_path(heatmaps, "heatmaps"), ids, inputs, overwrite) if heatmaps else {}
+    inputs = [*manifest.inputs, *model.inputs]
+    examiner = Examiner(model, outlines=bool(outlines or sheets))
+    asked = {"outlines": outlines, "sheets": sheets, "heatmaps": heatmaps}
+    folders = {option: as_path(folder, option) for option, folder in asked.items() if folder}
+    pictures = PictureFiles(examiner, folders, ids, inputs, overwrite)
     if out:
         outputs.require_file(as_path(out, "out"), "table of predictions", _is_table, inputs=inputs, overwrite=overwrite)
 
-    lesions = ids.groupby(_lesion_keys(manifest, ids) if combine else ids, sort=False)
-    answers = []
-    for _, members in console.track(lesions, "Predicting", lesions.ngroups):
-        answer = predictor.answer([views[number] for number in members.index])
-        answers.append({"id": "+".join(members), **described.loc[members.index[0]], **answer})
-        for number in members.index if pictures else ():
-            _write_heat_map(pictures[number], predictor.heat_map(views[number], answer))
-    table = pd.DataFrame(answers)
+    groups = [members.index for _, members in ids.groupby(lesion_keys, sort=False)]
+    examined = examiner.examine(read(number)[: 1 if combine else None] for numbers in groups for number in numbers)
+    rows = []
+    for numbers in console.track(groups, "Predicting", len(groups)):
+        views: list[list[Finding]] = [next(examined) for _ in numbers]
+        if combine:
+            views = [[answers.gravest(findings, model)] for findings in views]
+        answered = [row(model, lesion) for lesion in zip(*views, strict=True)]
+        rows += [{"id": "+".join(ids[numbers]), **described.loc[numbers[0]], **answer} for answer in answered]
+        for number, findings in zip(numbers, views, strict=True):
+            pictures.write(number, findings, answered)
+    table = pd.DataFrame(rows).astype(dict.fromkeys(answers.PLACE, "Int64"))
     if out:
         write_csv(Path(out), table)
     return table
 
 
-def _as_boxes(boxes: Any) -> list[Box]:
-    """One box, or any number of them."""
-    listed = list(boxes) if isinstance(boxes, Iterable) and not isinstance(boxes, str) else [boxes]
-    if len(listed) == 4 and all(isinstance(value, Real) for value in listed):
-        return [as_box(listed)]
-    return [as_box(box) for box in listed]
+def _each(given: Any, parse: Callable[[Any], T]) -> list[T]:
+    """One box or point, or any number of them."""
+    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if listed and all(isinstance(value, Real) for value in listed):
+        return [parse(listed)]
+    return [parse(value) for value in listed]
 
 
-def _views_of_manifest(predictor: Predictor, data: Path, combine: bool) -> tuple[Manifest, dict[int, View]]:
+def _of_manifest(data: Path, cropped: bool, combine: bool) -> tuple[Manifest, Read]:
+    """Every image is read once beforehand, so that a bad one stops the command before it writes anything."""
     manifest = open_lesion_manifest(data, ["image", "lesion"] if combine else ["image"])
-    views = manifest.read_each(lambda row: predictor.view(lesion_of_row(manifest, row)))
+    manifest.read_each(lambda row: len(lesions_of_row(manifest, row, cropped)))
     require_no_problems(manifest.name, manifest.problems)
-    return manifest, views
+    rows = manifest.rows.to_dict("index")
+    return manifest, lambda number: lesions_of_row(manifest, rows[number], cropped)
 
 
-def _views_of_files(
-    predictor: Predictor, images: list[Path], boxes: list[Box], masks: list[Path], frame: int | None
-) -> tuple[Manifest, dict[int, View]]:
+def _of_files(
+    images: list[Path], marks: dict[str, list[Any]], cropped: bool, frame: int | None
+) -> tuple[Manifest, Read]:
     if not images:
         raise InputError("no image was given.")
-    for option, given in (("--box", boxes), ("--mask", masks)):
-        if given and (len(given) != len(images) or (boxes and masks)):
-            raise InputError(
-                f"there are {len(images)} images and {len(given)} {option}. Give each one box or one mask."
-            )
-    views = {}
-    for index, image in enumerate(images):
-        lesion = read_lesion(image, masks[index] if masks else None, boxes[index] if boxes else None, frame)
-        views[index + 1] = predictor.view(lesion)
-    manifest = Manifest(Path(), pd.DataFrame({"image": list(map(str, images)), "lesion": "1"}, list(views)))
-    manifest.inputs = {*images, *masks}
-    return manifest, views
+    if len(marks) + cropped > 1:
+        raise InputError("give one of --box, --mask, --point and --cropped, not several.")
+    for option, given in marks.items():
+        if len(given) != len(images):
+            raise InputError(f"there are {len(images)} images and {len(given)} --{option}. Give each image one.")
+
+    def read(number: int) -> list[Lesion]:
+        mark = {option: given[number - 1] for option, given in marks.items()}
+        return read_lesions(images[number - 1], frame=frame, cropped=cropped, **mark)
+
+    numbers = range(1, len(images) + 1)
+    for number in numbers:
+        read(number)
+    manifest = Manifest(Path(), pd.DataFrame({"image": list(map(str, images)), "lesion": "1"}, numbers))
+    manifest.inputs = {*images, *marks.get("mask", ())}
+    return manifest, read
 
 
 def _lesion_keys(manifest: Manifest, ids: pd.Series) -> pd.Series:
@@ -124,35 +159,9 @@ def _lesion_keys(manifest: Manifest, ids: pd.Series) -> pd.Series:
     return (rows.get("patient", "") + "\n" + rows["lesion"]).where(rows["lesion"] != "", ids)
 
 
-def _heat_map_files(folder: Path, ids: pd.Series, inputs: list[Path], overwrite: bool) -> dict[int, Path]:
-    """By row number. Ids such as `a/1` and `A_1` would share a file, so those get their row number."""
-    if folder.is_file():
-        raise InputError(f"{folder} is a file; --heatmaps needs a folder.")
-    names = ids.map(file_name)
-    uses = Counter(names.str.casefold())
-    files = {
-        number: folder / (f"{name}-heatmap.png" if uses[name.casefold()] == 1 else f"{name}#{number}-heatmap.png")
-        for number, name in names.to_dict().items()
-    }
-    outputs.require_apart(files.values(), inputs)
-    for file in files.values():
-        outputs.require_file(file, "heat map", _is_heat_map, overwrite=overwrite)
-    return files
-
-
 def _is_table(path: Path) -> bool:
     """One to which the user has added a column, before or after the answers, is theirs."""
     columns = list(read_csv(path))
-    return columns[:1] == ["id"] and "prediction" in columns and columns[-3:] == ["unfamiliar", "flag", "synthetic"]
-
-
-def _is_heat_map(path: Path) -> bool:
-    with reading(path, "picture"), Image.open(path) as image:
-        return image.info.get("Title") == HEAT_MAP_TITLE
-
-
-def _write_heat_map(path: Path, bgr: np.ndarray) -> None:
-    text = PngImagePlugin.PngInfo()
-    text.add_text("Title", HEAT_MAP_TITLE)
-    with atomic(path) as partial:
-        Image.fromarray(bgr[..., ::-1]).save(partial, pnginfo=text, compress_level=1)
+    is_of_a_run = "truth" in columns
+    ends_as_ours = columns[-3:] == ["unfamiliar", "flag", "synthetic"]
+    return columns[:1] == ["id"] and "prediction" in columns and ends_as_ours and not is_of_a_run

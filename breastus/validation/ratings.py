@@ -39,7 +39,7 @@ def read_ratings(run: Run, column: str, scale: str | None = None) -> Ratings:
             f"{run.folder} has no column {column}; it kept {', '.join(kept) or 'none'}. Put the ratings in the "
             f"manifest, and run its command again with --keep {name} and another --out."
         )
-    cells = run.predictions[name].str.strip()
+    cells = run.scored[name].str.strip()
     cells = cells.mask(cells.str.casefold().isin(_BLANK), "")
     if (scale or _scale_of(cells)) == "birads":
         categories = cells.map(lambda text: birads.category(text) if text else "")
@@ -84,7 +84,7 @@ def _scores(run: Run, cells: pd.Series) -> pd.Series:
 def _require_all_read(run: Run, cells: pd.Series, values: pd.Series, wanted: str) -> None:
     unread = cells[values.isna() & (cells != "")].drop_duplicates()
     if len(unread):
-        examples = [f"{text!r} (image {run.predictions['id'][index]})" for index, text in unread.items()]
+        examples = [f"{text!r} (image {run.scored['id'][index]})" for index, text in unread.items()]
         raise InputError(
             f"the column {cells.name} holds {abridged(examples, 5)}, but each cell must be {wanted} or be empty. "
             "Mend the manifest and make the run again, or give the column's --scale: birads or score."

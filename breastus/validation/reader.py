@@ -120,7 +120,7 @@ class Reading:
 
     def notes(self) -> list[str]:
         """What a reader of the tables must know."""
-        ratings, positive = self.ratings, self.run.predictions["truth"].isin(self.run.info["positive_classes"])
+        ratings, positive = self.ratings, self.run.scored["truth"].isin(self.run.info["positive_classes"])
         scale = "BI-RADS categories" if ratings.is_birads else "scores that rise with suspicion"
         notes = [f"The column {ratings.column} is read as {scale}."]
         for name, reason in UNRATED.items():

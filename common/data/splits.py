@@ -1,7 +1,7 @@
 """Training, validation and test sets that share no patient."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
@@ -24,6 +24,8 @@ class Split:
     train: np.ndarray
     validation: np.ndarray
     test: np.ndarray
+    # The test patients' samples that are in no one class, which a task may score in its own way.
+    classless: np.ndarray = field(default_factory=lambda: np.empty(0, int), kw_only=True)
 
 
 def deal(groups: np.ndarray, labels: np.ndarray, shares: Sequence[float], rng: np.random.Generator) -> np.ndarray:
@@ -132,7 +134,7 @@ def by_patient(samples: Samples, folds: int | None, validation_share: float, see
         chosen = (rest & ~validation, validation & (labels >= 0), test & (labels >= 0))
         if not chosen[2].any():
             raise InputError(f"fold {name} has no sample to test on. Use fewer folds.")
-        splits.append(Split(str(name), *map(np.flatnonzero, chosen)))
+        splits.append(Split(str(name), *map(np.flatnonzero, chosen), classless=np.flatnonzero(test & (labels < 0))))
     return splits
 
 

@@ -1,4 +1,4 @@
-"""Scoring a classifier, whose outcomes hold `probabilities` (test sample, class)."""
+"""Scoring a classifier, whose outcomes hold `probabilities` (test sample, class), NaN where it gave no answer."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from common.data.splits import Split
+from common.errors import InputError
 from common.evaluation import metrics
 from common.evaluation.scoring import Outcome, Scorer, Scores
 from common.files import FLOAT_FORMAT
@@ -27,7 +28,10 @@ def score(
     """
     samples = scorer.samples
     table = predictions(scorer, splits, [outcome.arrays["probabilities"] for outcome in outcomes])
-    worst = _worst_mistakes(table, samples.classes)
+    answered = table.dropna(subset=[f"p_{name}" for name in samples.classes])
+    if answered.empty:
+        raise InputError(f"the model gives no answer for any of {samples.name}. `predict` says why.")
+    worst = _worst_mistakes(answered, samples.classes)
     places = [place(index) if place else f"row {samples.table['row'].iloc[index]}" for index in worst]
     pictures = {
         "mistakes": np.array([picture(index) for index in worst], np.uint8),
@@ -35,7 +39,8 @@ def score(
         "places": np.array(places, str),
         "kernels": outcomes[0].arrays.get("kernels", np.empty((0, 1, 1))),
     }
-    return Scores(table, metrics.summarise(table, samples.classes, scorer.positive_classes), pictures)
+    figures = metrics.summarise(answered, samples.classes, scorer.positive_classes)
+    return Scores(table, figures | {"unanswered": len(table) - len(answered)}, pictures)
 
 
 def predictions(scorer: Scorer[Any], splits: Sequence[Split], probabilities: Sequence[np.ndarray]) -> pd.DataFrame:
@@ -43,12 +48,17 @@ def predictions(scorer: Scorer[Any], splits: Sequence[Split], probabilities: Seq
     samples = scorer.samples
     tested = samples.table.iloc[np.concatenate([split.test for split in splits])]
     tested = tested.assign(fold=[split.fold for split in splits for _ in split.test])
-    # Rounded as in the file, so that anyone who recomputes a figure gets the same.
-    rounded = np.strings.mod(FLOAT_FORMAT, np.concatenate(probabilities).astype(float)).astype(float)
-    scores = pd.DataFrame(rounded, tested.index, [f"p_{name}" for name in samples.classes])
+    scores = pd.DataFrame(
+        as_written(np.concatenate(probabilities)), tested.index, [f"p_{name}" for name in samples.classes]
+    )
     return pd.concat(
         [tested[["id", "patient", "fold", "truth"]], scores, tested[samples.subgroups]], axis=1
     ).sort_index()
+
+
+def as_written(probabilities: np.ndarray) -> np.ndarray:
+    """Rounded as in the file, so that anyone who recomputes a figure gets the same."""
+    return np.strings.mod(FLOAT_FORMAT, probabilities.astype(float)).astype(float)
 
 
 def _worst_mistakes(table: pd.DataFrame, classes: Sequence[str]) -> np.ndarray:

@@ -31,10 +31,10 @@ class Risks:
     @classmethod
     def of(cls, run: Run) -> "Risks":
         """For a run with positive classes."""
-        truth, probabilities, patient = metrics.unpack(run.predictions, run.classes)
+        truth, probabilities, patient = metrics.unpack(run.scored, run.classes)
         is_positive = np.isin(run.classes, run.info["positive_classes"])
         positive, risk = is_positive[truth], probabilities[:, is_positive].sum(axis=1)
-        point, fold = run.metrics.get("operating_point") or {}, run.predictions["fold"]
+        point, fold = run.metrics.get("operating_point") or {}, run.scored["fold"]
         if point.get("set_on") == "out-of-fold predictions":
             wanted = run.info["recipe"]["sensitivity"]
             thresholds = calibration.fold_thresholds(positive, risk, patient, fold.to_numpy(), wanted)

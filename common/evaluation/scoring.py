@@ -41,6 +41,9 @@ class Scores:
     figures: dict[str, Any]  # for `metrics.json`
     pictures: dict[str, np.ndarray] = field(default_factory=dict)  # for `pictures.npz`
     threshold: float | None = None  # the operating point that the run's models answer with
+    other_predictions: pd.DataFrame | None = (
+        None  # for `other-predictions.csv`: samples whose label fits several classes
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,5 +73,5 @@ class Scorer(ABC, Generic[R]):
 
     def test_only(self) -> Split:
         """The split in which a frozen model is tested on everything."""
-        nothing = np.empty(0, int)
-        return Split("1", nothing, nothing, np.flatnonzero(self.samples.labels >= 0))
+        nothing, known = np.empty(0, int), self.samples.labels >= 0
+        return Split("1", nothing, nothing, np.flatnonzero(known), classless=np.flatnonzero(~known))

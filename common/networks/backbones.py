@@ -11,7 +11,7 @@ from common.runtime import keras
 layers = keras.layers
 
 
-def _applied(layer: Any, x: Any, weights: Weights, name: str, parts: tuple[str, ...] = ("weight", "bias")) -> Any:
+def with_weights(layer: Any, x: Any, weights: Weights, name: str, parts: tuple[str, ...] = ("weight", "bias")) -> Any:
     """A layer called on `x`, and given the weights stored under `name` if there are any."""
     x = layer(x)
     if not weights:
@@ -28,15 +28,23 @@ def _applied(layer: Any, x: Any, weights: Weights, name: str, parts: tuple[str, 
     return x
 
 
-def resnet(x: Any, weights: Weights, stages: int) -> Any:
-    """The first stages of ResNet-18 or -34 (He et al., 2016)."""
+def resnet(x: Any, weights: Weights, stages: int) -> list[Any]:
+    """The last map of each of the first stages of ResNet-18 or -34 (He et al., 2016), from a quarter of the size.
+
+    Layers that halve the map are padded on both sides, as they were in pretraining. Keras' "same" pads one side.
+    """
 
     def conv_and_norm(x: Any, conv: str, norm: str, filters: int, size: int, stride: int) -> Any:
-        x = _applied(layers.Conv2D(filters, size, stride, "same", use_bias=False), x, weights, conv)
+        if stride == 2 and size > 1:
+            x = layers.ZeroPadding2D(size // 2)(x)
+        padding = "valid" if stride == 2 else "same"
+        x = with_weights(layers.Conv2D(filters, size, stride, padding, use_bias=False), x, weights, conv)
         statistics = ("weight", "bias", "running_mean", "running_var")
-        return _applied(layers.BatchNormalization(momentum=0.9, epsilon=1e-5), x, weights, norm, statistics)
+        return with_weights(layers.BatchNormalization(momentum=0.9, epsilon=1e-5), x, weights, norm, statistics)
 
-    x = layers.MaxPooling2D(3, 2, "same")(layers.ReLU()(conv_and_norm(x, "conv1", "bn1", 64, 7, 2)))
+    x = layers.ReLU()(conv_and_norm(x, "conv1", "bn1", 64, 7, 2))
+    x = layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(x))
+    maps = []
     for stage in range(1, stages + 1):
         filters = 64 * 2 ** (stage - 1)
         stored_blocks = {key.split(".")[1] for key in weights if key.startswith(f"layer{stage}.")}
@@ -48,7 +56,8 @@ def resnet(x: Any, weights: Weights, stages: int) -> Any:
             if stride == 2:
                 x = conv_and_norm(x, prefix + "downsample.0", prefix + "downsample.1", filters, 1, 2)
             x = layers.ReLU(name=f"stage{stage}_block{block + 1}")(layers.Add()([x, inner]))
-    return x
+        maps.append(x)
+    return maps
 
 
 def alexnet(x: Any, weights: Weights, dropout: float) -> Any:
@@ -58,7 +67,7 @@ def alexnet(x: Any, weights: Weights, dropout: float) -> Any:
         raise InputError(f"AlexNet needs at least 63 pixels, not {x.shape[1]}. Raise --set input_px.")
     for index, (filters, size, stride, padding) in plan.items():
         conv = layers.Conv2D(filters, size, stride, activation="relu", kernel_initializer="he_normal")
-        x = _applied(conv, layers.ZeroPadding2D(padding)(x), weights, f"features.{index}")
+        x = with_weights(conv, layers.ZeroPadding2D(padding)(x), weights, f"features.{index}")
         if index in (0, 3, 10):
             x = layers.MaxPooling2D(3, 2)(x)
     return _hidden_layers(x, weights, 6, ("classifier.1", "classifier.4"), dropout)
@@ -70,7 +79,7 @@ def vgg16(x: Any, weights: Weights, dropout: float) -> Any:
     for filters, repeats in ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3)):
         for _ in range(repeats):
             conv = layers.Conv2D(filters, 3, padding="same", activation="relu", kernel_initializer="he_normal")
-            x = _applied(conv, x, weights, f"features.{index}")
+            x = with_weights(conv, x, weights, f"features.{index}")
             index += 2
         x = layers.MaxPooling2D(2)(x)
         index += 1
@@ -94,5 +103,5 @@ def _hidden_layers(x: Any, weights: Weights, side: int, names: tuple[str, str], 
         weights = weights | {first: kernel.reshape(4096, -1), second: weights[second].reshape(4096, -1)}
     x = layers.Flatten()(x)
     for name in names:
-        x = layers.Dropout(dropout)(_applied(layers.Dense(4096, activation="relu"), x, weights, name))
+        x = layers.Dropout(dropout)(with_weights(layers.Dense(4096, activation="relu"), x, weights, name))
     return x

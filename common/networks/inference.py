@@ -34,6 +34,11 @@ def mean_of_views(output: np.ndarray, flip: Axes) -> np.ndarray:
     return (plain + _flipped(flipped, flip)) / 2
 
 
+def batch_size(samples: int) -> int:
+    """For `in_batches`, where one sample may come or thousands: two sizes, so that at most two are compiled."""
+    return 1 if samples <= 3 else 8
+
+
 def in_batches(
     networks: Sequence["Model"],
     inputs_of: Callable[[Any], Inputs],

@@ -1,11 +1,13 @@
 """Model files: stock Keras in float32, whose archive also holds `about.json` and the training images' signatures.
 
-Reading those two does not import Keras.
+Reading those two does not import Keras. An archive may also hold companions: further networks that prepare the main
+one's input, each a model file itself.
 """
 
 import json
+import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,10 +22,17 @@ if TYPE_CHECKING:
 
 ABOUT = "about.json"
 SIGNATURES = "signatures.npy"
+COMPANIONS = "companions/"
 CODE_CARRIERS = ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer")
 
 
-def save(network: "Model", path: Path, about: dict[str, Any], seen: np.ndarray = signatures.NONE) -> None:
+def save(
+    network: "Model",
+    path: Path,
+    about: dict[str, Any],
+    seen: np.ndarray = signatures.NONE,
+    companions: Mapping[str, bytes] | None = None,
+) -> None:
     from common import runtime
 
     plain = runtime.keras.Model(network.input, network.output, name=network.name)  # without the optimiser
@@ -33,6 +42,27 @@ def save(network: "Model", path: Path, about: dict[str, Any], seen: np.ndarray =
             archive.writestr(ABOUT, to_json(about))
             with archive.open(SIGNATURES, "w") as file:
                 np.save(file, seen)
+            for name, contents in (companions or {}).items():
+                archive.writestr(f"{COMPANIONS}{name}.keras", contents)
+
+
+def as_companion(network: "Model") -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "companion.keras"
+        save(network, path, {})
+        return path.read_bytes()
+
+
+def read_companions(path: Path) -> dict[str, bytes]:
+    with reading(path, "model"), zipfile.ZipFile(path) as archive:
+        return {Path(name).stem: archive.read(name) for name in archive.namelist() if name.startswith(COMPANIONS)}
+
+
+def load_companion(contents: bytes, precision: str = "auto") -> "Model":
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "companion.keras"
+        path.write_bytes(contents)
+        return load(path, precision)
 
 
 def read_about(path: Path) -> dict[str, Any]:

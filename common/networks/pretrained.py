@@ -23,6 +23,9 @@ class Pin(NamedTuple):
 
 # The weights that the recipes name. A repository's owner can replace its files, so a name alone does not fix a run.
 PINS = {
+    "facebook/dinov2-small": Pin(
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056", "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
+    ),
     "timm/resnet18.a1_in1k": Pin(
         "491b427b45c94c7fb0e78b5474cc919aff584bbf", "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"
     ),

@@ -57,13 +57,14 @@ class TrainedModel(Generic[R]):
 
     @classmethod
     def _of_run(cls, run: Run, files: list[Path], threshold: float | None) -> "TrainedModel[R]":
+        answers_in = run.info.get("model", run.info)  # one calibrated on coarser labels keeps its finer classes
         return cls(
             name=str(run.folder),
             files=tuple(file.resolve() for file in files),
             fingerprint=digest(*files),
             recipe=cast(R, run.recipe),
-            classes=run.classes,
-            positive_classes=tuple(run.info["positive_classes"]),
+            classes=tuple(answers_in["classes"]),
+            positive_classes=tuple(answers_in["positive_classes"]),
             threshold=threshold,
             trained_on=", then ".join(filter(None, [run.info.get("trained_on"), run.info["data"]["name"]])),
             synthetic=run.info["synthetic"],
@@ -108,6 +109,11 @@ class TrainedModel(Generic[R]):
         of_files = [model_files.read_about(file) for file in self.files]
         return [member for about in of_files for member in about.get("members", [about])]
 
+    @cached_property
+    def companions(self) -> dict[str, bytes]:
+        """By name, for `model_files.load_companion`. An ensemble uses its first member's."""
+        return model_files.read_companions(self.files[0])
+
     def about(self) -> dict[str, Any]:
         """What a model file must say to stand alone."""
         return {
@@ -145,4 +151,4 @@ class TrainedModel(Generic[R]):
             network, about = networks[0], self.abouts[0]
         else:
             network, about = graphs.ensemble(networks), {"members": self.abouts}
-        model_files.save(network, path, about | self.about() | changes, self.signatures())
+        model_files.save(network, path, about | self.about() | changes, self.signatures(), self.companions)

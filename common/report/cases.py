@@ -32,8 +32,10 @@ def steps(run: Run) -> pd.DataFrame:
         rows.append(("Read", recorded["rows"], None, recorded["patients"]))
         rows.append((left_out, recorded["rows_left_out"], None, recorded["patients_left_out"]))
     if coarse := data["coarsely_labelled"]:
-        rows.append(("For training only: the label fits several classes", None, coarse, None))
+        rows.append(("In no one class: the label fits several", None, coarse, None))
     rows.append(("In the classes", None, data["samples"], data["patients"]))
+    if unanswered := run.metrics.get("unanswered"):
+        rows.append(("Given no answer", None, unanswered, None))
     rows.append(("Tested", None, run.metrics["samples"], run.metrics["patients"]))
     table = pd.DataFrame(rows, columns=["Step", "Rows", noun.capitalize(), "Patients"], dtype=object)
     return table.dropna(axis=1, how="all").map(lambda cell: "" if cell is None else cell)
@@ -73,7 +75,7 @@ def cohort(run: Run) -> Part:
 
 def characteristics(run: Run) -> pd.DataFrame:
     """A measurement such as age gives its median and quartiles; any other kept column, patients by value."""
-    predictions = run.predictions
+    predictions = run.scored
     patient, positive = predictions["patient"], predictions["truth"].isin(run.info["positive_classes"])
     sides = {"All": pd.Series(True, predictions.index)}
     if run.info["positive_classes"]:

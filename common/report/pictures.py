@@ -14,7 +14,7 @@ def mistakes(run: Run) -> list[Part]:
     stored = read_arrays(run.folder / "pictures.npz")
     if not len(stored["ids"]):
         return []
-    by_id, shown = run.predictions.set_index("id"), []
+    by_id, shown = run.scored.set_index("id"), []
     for index, (sample, picture) in enumerate(zip(stored["ids"], stored["mistakes"], strict=True)):
         row = by_id.loc[sample]
         called = max(run.classes, key=lambda name: row[f"p_{name}"])

@@ -102,6 +102,8 @@ def _classification(run: Run) -> dict[str, Number]:
     lines["Calibration error"] = stated(metrics["ece"])
     for name, figures in metrics.get("less_input", {}).items():
         lines[f"AUC with {name}"] = stated(figures["auc"], figures["intervals"]["auc"])
+    for further in metrics.get("further", {}).values():
+        lines[further["name"]] = stated(further["value"], further["interval"])
     return lines
 
 
@@ -125,7 +127,7 @@ def _operating_point(run: Run) -> dict[str, Number]:
 
 
 def commonest_confusion(run: Run) -> str:
-    truth, probabilities, patient = unpack(run.predictions, run.classes)
+    truth, probabilities, patient = unpack(run.scored, run.classes)
     called = probabilities.argmax(axis=1)
     wrong = confusion(truth, called, len(run.classes))
     np.fill_diagonal(wrong, 0)
@@ -145,6 +147,12 @@ def cautions(run: Run) -> list[str]:
     metrics, lines = run.metrics, list(run.info["notes"])
     if run.info["synthetic"]:
         lines.insert(0, "SYNTHETIC: these figures come from phantoms and say nothing about patients.")
+    if unanswered := metrics.get("unanswered"):
+        reasons = "; ".join(f"{reason}: {count:,}" for reason, count in metrics.get("withheld", {}).items())
+        lines.append(
+            f"{unanswered:,} of {unanswered + metrics['samples']:,} {run.sample_noun} got no answer"
+            f"{f' ({reasons})' if reasons else ''}. The figures leave them out, except where a figure's name says so."
+        )
     has_withheld_intervals = False
     for name, counts in metrics.get("per_class", {}).items():
         if counts["too_few"]:

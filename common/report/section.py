@@ -34,7 +34,7 @@ class Section:
     def bands(self) -> dict[str, tuple[np.ndarray, float]]:
         """The ROC band and AUC of each class, and first of the headline: the finding, or the classes' mean."""
         run = self.run
-        truth, probabilities, patient = metrics.unpack(run.predictions, run.classes)
+        truth, probabilities, patient = metrics.unpack(run.scored, run.classes)
         per_class = run.metrics["per_class"]
         bands = {
             name: (roc.band(truth == label, probabilities[:, label], patient), per_class[name]["auc"])
@@ -82,7 +82,7 @@ class Section:
 
     def _classes(self) -> Part:
         run = self.run
-        truth, probabilities, _ = metrics.unpack(run.predictions, run.classes)
+        truth, probabilities, _ = metrics.unpack(run.scored, run.classes)
         confusion = figures.confusion(np.array(run.metrics["confusion"]), run.classes, self.synthetic)
         plots = [Plot("confusion", confusion, "Confusion matrix: counts, and shares of each true class.")]
         if self.bands:

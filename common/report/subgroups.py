@@ -24,8 +24,8 @@ def table(run: Run) -> pd.DataFrame:
     risks = Risks.of(run) if run.info["positive_classes"] else None
     rows = []
     for column in columns:
-        groups = grouped(run.predictions[column], run.predictions["patient"])
-        for value, predictions in run.predictions.groupby(groups, observed=True):
+        groups = grouped(run.scored[column], run.scored["patient"])
+        for value, predictions in run.scored.groupby(groups, observed=True):
             row = {"Subgroup": column, "Value": value} | _row(run, predictions)
             if risks and risks.has_threshold.any():
                 row |= _at_operating_point(risks.where((groups == value).to_numpy()))
@@ -82,7 +82,7 @@ def _row(run: Run, predictions: pd.DataFrame) -> dict[str, object]:
     if positive.any():
         row[f"{run.sample_noun.capitalize()} with {run.recipe.FINDING.case}"] = int(positive[truth].sum())
         row[f"Patients with {run.recipe.FINDING.case}"] = len(set(patient[positive[truth]]))
-    has_rare_class = not judged[run.predictions["truth"].drop_duplicates().map(run.classes.index)].all()
+    has_rare_class = not judged[run.scored["truth"].drop_duplicates().map(run.classes.index)].all()
     f_avg = MEASURES["f_avg_judged" if has_rare_class else "f_avg"]
     for key, heading in (("f_avg_judged", f_avg), ("accuracy", MEASURES["accuracy"]), ("auc", MEASURES["auc"])):
         estimate = overall.get(key)

@@ -33,7 +33,7 @@ def summary(runs: Sequence[tuple[str, Run]]) -> pd.DataFrame:
 
 
 def _patients_tested(run: Run) -> int:
-    return run.metrics.get("patients") or run.predictions["patient"].nunique()
+    return run.metrics.get("patients") or run.scored["patient"].nunique()
 
 
 def study(rows: pd.DataFrame) -> pd.DataFrame:
@@ -94,8 +94,8 @@ def percentages(run: Run) -> pd.DataFrame:
 
 def patients(run: Run) -> pd.DataFrame:
     """Each patient's share of samples classified correctly, the worst first."""
-    truth, probabilities, _ = metrics.unpack(run.predictions, run.classes)
-    scored = run.predictions.assign(
+    truth, probabilities, _ = metrics.unpack(run.scored, run.classes)
+    scored = run.scored.assign(
         correct=probabilities.argmax(axis=1) == truth, probability=probabilities[np.arange(len(truth)), truth]
     )
     table = scored.groupby("patient").agg(

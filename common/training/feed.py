@@ -19,6 +19,7 @@ class Feed:
     quotas: np.ndarray  # per label and epoch
     make: Callable[[np.ndarray, np.ndarray, np.random.Generator], Batch]  # positions, transformations
     fixed_seed: int | None = None  # draws one augmented set for all epochs
+    loss: Callable[[Any, Any], Any] | None = None  # of targets and logits, where the recipe's does not fit the targets
 
     def steps(self, batch_size: int) -> int:
         return max(1, round(self.quotas.sum() / batch_size))

@@ -47,7 +47,7 @@ def mse(targets: Any, logits: Any) -> Any:
 LOSSES = {loss.__name__: loss for loss in (cross_entropy, cross_entropy_and_dice, mse)}
 
 
-def trainer_of(model: keras.Model, recipe: Recipe, steps: int) -> keras.Model:
+def trainer_of(model: keras.Model, recipe: Recipe, steps: int, loss: Callable[..., Any] | None = None) -> keras.Model:
     """The model without its final softmax, compiled for a schedule of `steps`. The two share their weights.
 
     Losses take logits, as a probability that has rounded to zero has no gradient: one large step would end learning.
@@ -68,14 +68,14 @@ def trainer_of(model: keras.Model, recipe: Recipe, steps: int) -> keras.Model:
     if policy == "mixed_float16":
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
     trainer = graphs.submodel(model.input, runtime.tune(model, policy).layers[-1].input)
-    trainer.compile(optimizer, LOSSES[recipe.loss], jit_compile=runtime.JIT)
+    trainer.compile(optimizer, loss or LOSSES[recipe.loss], jit_compile=runtime.JIT)
     optimizer.build(trainer.trainable_variables)
     return trainer
 
 
 def step_seconds(model: keras.Model, feed: Feed, recipe: Recipe) -> float:
     """The time of one step, once compiled. It spoils the model."""
-    trainer = trainer_of(model, recipe, 100)
+    trainer = trainer_of(model, recipe, 100, feed.loss)
     batch = next(feed.batches(recipe.batch_size, np.random.default_rng(0)))
     return min(timeit.repeat(lambda: trainer.train_on_batch(*batch), number=1, repeat=3))
 
@@ -96,7 +96,7 @@ def train(
     so a resumed run ends as an unbroken one would.
     """
     steps = feed.steps(recipe.batch_size)
-    trainer = trainer_of(model, recipe, steps * recipe.epochs)
+    trainer = trainer_of(model, recipe, steps * recipe.epochs, feed.loss)
     variables = [*trainer.variables, *trainer.optimizer.variables]  # with the state of the dropout generators
     stopping = Stopping(recipe.patience, recipe.least_gain, recipe.monitor == "f_avg")
     history: History = []

@@ -16,7 +16,7 @@ from common.networks import model_files
 from common.networks.pretrained import weights_record
 from common.networks.trained import TrainedModel
 from common.training.fine_tuning import Start
-from common.training.task import PARTNER, BaselineTask, Learned, NetworkTask, Task
+from common.training.task import PARTNER, BaselineTask, Learned, NetworkTask, Task, Trainable
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +67,15 @@ class Fold:
             "temperature": 1.0,
         } | learned.about
         seen = signatures.of(seen_prints(task, [self.split]))
+        companions = {name: model_files.as_companion(network) for name, network in learned.companions.items()}
         if self.start:
             source = self.start.model
+            if source.companions:  # they are kept as they are, with what the source says of them
+                companions, about["companions"] = source.companions, source.abouts[0]["companions"]
             seen = np.concatenate([source.signatures(), seen])
             about |= {"trained_on": frozen.lineage(source, samples), "cautions": frozen.cautions(source, samples)}
             about["synthetic"] |= source.synthetic
-        model_files.save(learned.network, self.model_file, about, seen)
+        model_files.save(learned.network, self.model_file, about, seen, companions)
 
         # The test set meets the saved file, so its figures are those of the model that users get.
         outcome = tested(task, TrainedModel.open(self.model_file, type(task.recipe)), self.split)
@@ -81,12 +84,12 @@ class Fold:
         outcome.details["pretrained"] = about["pretrained"]
         return outcome
 
-    def _train(self, task: NetworkTask[Any], seed: int, name: str = "") -> Learned:
+    def _train(self, task: Trainable, seed: int, name: str = "") -> Learned:
         from common import runtime
         from common.training import loop
 
         runtime.start_afresh(seed)
-        network = self.start.network(task.samples.classes, name == PARTNER) if self.start else task.network()
+        network = self.start.network(self.task.samples.classes, name == PARTNER) if self.start else task.network()
         history = loop.train(
             network,
             task.feed(self.split, seed),

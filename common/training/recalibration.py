@@ -40,6 +40,7 @@ def recalibrate(model: TrainedModel[Any], task: ClassifierTask[Any], out: Path, 
     files = [f"fold-{number + 1}/{runs.MODEL}" for number in range(members)] if members > 1 else [runs.MODEL]
     info = run_writer.describe(task, folds, frozen.notes(model, samples)) | frozen.provenance(model, samples)
     info |= {"command": "calibrate", "seed": 0, "models": files, "cautions": model.cautions}
+    info["model"] = {"classes": model.classes, "positive_classes": model.positive_classes}
     with run_writer.claimed(out, info, task.recipe, inputs=[*samples.inputs, *model.inputs], overwrite=overwrite):
         if not runs.is_finished(out):
             _write(model, task, folds, [out / file for file in files], out)
@@ -52,19 +53,29 @@ def _write(
     from common.networks import graphs
 
     samples = task.samples
-    of_members = np.stack([task.predict([network], np.arange(len(samples.table))) for network in model.networks])
+    of_members, merging = task.of_members(model), task.merging(model)
+    answered = np.isfinite(of_members).all(axis=(0, 2))
 
     def fitted(indices: np.ndarray) -> scaling.Scaling:
+        indices = indices[answered[indices]]
+        if not len(indices):
+            raise InputError(
+                f"the model gives too few of {samples.name} an answer to calibrate on. `predict` says why."
+            )
         # Offsets follow a site's prevalence. Without a positive finding they would only move a map's borders.
-        return scaling.fit(samples.labels[indices], of_members[:, indices], offsets=bool(task.positive_classes))
+        offsets = bool(task.positive_classes)
+        return scaling.fit(samples.labels[indices], of_members[:, indices], offsets=offsets, merging=merging)
 
     details = runtime_details(model) | {"threshold": None}
-    outcomes = [Outcome({"probabilities": fitted(fold.train)(of_members[:, fold.test])}, details) for fold in folds]
+    outcomes = [
+        Outcome({"probabilities": fitted(fold.train)(of_members[:, fold.test]) @ merging}, details) for fold in folds
+    ]
     temperature, offsets = fitted(np.concatenate([fold.test for fold in folds]))
     changes = {"threshold": task.score(folds, outcomes).threshold, "trained_on": frozen.lineage(model, samples)}
     changes["synthetic"] = model.synthetic or samples.synthetic
     seen = np.concatenate([model.signatures(), signatures.of(samples.prints.codes)])
     for network, about, file in zip(model.in_float32(), model.abouts, files, strict=True):
-        model_files.save(graphs.rescaled(network, temperature, offsets), file, about | model.about() | changes, seen)
+        calibrated = graphs.rescaled(network, temperature, offsets)
+        model_files.save(calibrated, file, about | model.about() | changes, seen, model.companions)
     write_arrays(out / "prints.npz", {"codes": samples.prints.codes})
     run_writer.finish(out, task, folds, outcomes)

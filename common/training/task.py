@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -12,7 +12,7 @@ from common.data.splits import Split
 from common.evaluation import calibration, metrics
 from common.evaluation.scoring import Outcome, Scorer
 from common.networks.trained import TrainedModel
-from common.recipes import R
+from common.recipes import R, Recipe
 from common.training.feed import Feed
 
 if TYPE_CHECKING:
@@ -27,12 +27,26 @@ class Learned:
     network: "Model"
     history: list[dict[str, float]]  # a row per epoch
     about: dict[str, Any] = field(default_factory=dict)  # to store in the model file
+    companions: dict[str, "Model"] = field(default_factory=dict)  # networks that prepare its input, stored with it
+
+
+class Trainable(Protocol):
+    """What it takes to train one network. Every `NetworkTask` is one."""
+
+    @property
+    def recipe(self) -> Recipe: ...
+
+    def network(self) -> "Model": ...
+
+    def feed(self, split: Split, seed: int) -> Feed: ...
+
+    def validate(self, network: "Model", split: Split) -> dict[str, float]: ...
 
 
 class Trainer(Protocol):
     """Trains a task's network on the fold's split. `name` tells apart a fold's several networks."""
 
-    def __call__(self, task: "NetworkTask[Any]", seed: int, name: str = "") -> Learned: ...
+    def __call__(self, task: Trainable, seed: int, name: str = "") -> Learned: ...
 
 
 class Task(Scorer[R]):
@@ -79,6 +93,14 @@ class ClassifierTask(NetworkTask[R]):
     def predict(self, networks: Sequence["Model"], indices: np.ndarray) -> np.ndarray:
         """The ensemble's probabilities (sample, class)."""
 
+    def of_members(self, model: TrainedModel[R]) -> np.ndarray:
+        """Each member's probabilities (member, sample, the model's class). NaN where a sample gets no answer."""
+        return np.stack([self.predict([network], np.arange(len(self.samples.table))) for network in model.networks])
+
+    def merging(self, model: TrainedModel[R]) -> np.ndarray:
+        """The matrix (the model's class, the samples' class) that sums its probabilities into the samples' classes."""
+        return np.eye(len(model.classes))
+
     def validate(self, network: "Model", split: Split) -> dict[str, float]:
         truth, probabilities = self.samples.labels[split.validation], self.predict([network], split.validation)
         matrix = metrics.confusion(truth, probabilities.argmax(axis=1), probabilities.shape[1])
@@ -97,7 +119,7 @@ class ClassifierTask(NetworkTask[R]):
         truth = self.samples.labels[split.validation]
         temperature = calibration.temperature(truth, self.predict([learned.network], split.validation))
         network = graphs.with_temperature(learned.network, temperature)
-        return Learned(network, learned.history, learned.about | {"temperature": temperature})
+        return replace(learned, network=network, about=learned.about | {"temperature": temperature})
 
     def test(self, model: TrainedModel[R], split: Split) -> Outcome:
         from common.networks import graphs

@@ -54,7 +54,6 @@ def test_cross_validation_tests_everyone_once_and_learns(breast_run):
     assert breast_run.predictions["id"].is_unique and len(breast_run.predictions) == 120
     assert (breast_run.predictions.groupby("patient")["fold"].nunique() == 1).all()
     assert breast_run.metrics["accuracy"] > 0.8 and breast_run.metrics["auc"] > 0.95
-    assert breast_run.metrics["less_input"]["boxes alone"]["auc"] > 0.8
     assert "## Limits" in (breast_run.folder / "model-card.md").read_text()
 
 

@@ -7,9 +7,10 @@ import pytest
 
 from breastus import api
 from breastus.data import folders
-from breastus.data.dataset import read_lesions
+from breastus.data.dataset import read_data_set
 from breastus.lesions import shape
-from breastus.lesions.regions import centre, read_lesion
+from breastus.lesions.lesion import centre
+from breastus.lesions.reading import read_lesion
 from breastus.phantom import write_phantoms
 from breastus.recipes import FAST, PAPER
 from common.errors import InputError
@@ -22,7 +23,7 @@ def test_mask_box_and_ready_crop_give_one_region(breast_data, tmp_path):
     assert np.array_equal(read_lesion(image, box=by_mask.box).region(FAST), by_mask.region(FAST))
     region = centre(by_mask.region(PAPER), 224)
     cv2.imwrite(tmp_path / "crop.png", region)
-    assert np.array_equal(centre(read_lesion(tmp_path / "crop.png").region(PAPER), 224), region)
+    assert np.array_equal(centre(read_lesion(tmp_path / "crop.png", cropped=True).region(PAPER), 224), region)
     cv2.imwrite(tmp_path / "line.png", cv2.morphologyEx(cv2.imread(mask, 0), cv2.MORPH_GRADIENT, np.ones((2, 2))))
     assert (read_lesion(image, tmp_path / "line.png").mask >= by_mask.mask).all()
 
@@ -89,7 +90,7 @@ def test_coarse_labels_help_training_only_and_both_tasks_read(breast_data, tmp_p
     assert sum(4 in split.train for split in splits) == 2 and not any(
         4 in np.r_[split.validation, split.test] for split in splits
     )
-    assert len(read_lesions(tmp_path, PAPER)[0].table) == 118
+    assert len(read_data_set(tmp_path, PAPER)[0].table) == 118
     assert api.load(tmp_path, settings={"task": "malignancy"}).counts["samples"].to_dict() == {
         "benign": 60,
         "malignant": 60,

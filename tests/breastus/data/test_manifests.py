@@ -1,7 +1,7 @@
 import pytest
 
 from breastus.data.manifests import open_lesion_manifest
-from breastus.lesions.regions import lesion_of_row
+from breastus.lesions.reading import lesions_of_row
 from common.errors import InputError
 from tests.breastus.data.sonograms import BOX, study
 
@@ -12,7 +12,7 @@ PERCENT = {"x": 37.5, "y": 25, "width": 31.25, "height": 100 / 3} | SIZE
 def first_box(folder):
     manifest = open_lesion_manifest(folder, ["image"])
     assert manifest.problems == []
-    return lesion_of_row(manifest, manifest.rows.iloc[0].to_dict()).box
+    return lesions_of_row(manifest, manifest.rows.iloc[0].to_dict())[0].box
 
 
 @pytest.mark.parametrize(

@@ -2,15 +2,22 @@ import json
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 import skimage.data
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 
 from breastus import api
+from breastus.classifier import answers
 from breastus.classifier.preparing import prepare
+from breastus.labels import HISTOLOGY
 from breastus.phantom import write_phantoms
 from breastus.prediction.explain import grad_cam
 from breastus.recipes import FAST
 from common.recipes import changed
+from common.report.page import write_report
 from common.runtime import keras
 from lungild import phantom
 from lungild.slices import to_grey
@@ -28,12 +35,40 @@ def predictor(breast_run):
     return api.Predictor(breast_run.folder)
 
 
-def test_predict_gives_what_evaluate_scored(breast_run, fresh, tmp_path):
-    predicted = api.predict(breast_run.folder, saved(manifest_of(fresh).drop(columns="label"), tmp_path / "unlabelled"))
-    scored = api.evaluate(breast_run.folder, fresh, tmp_path / "out").predictions
-    familiar, columns = ~predicted["unfamiliar"], [f"p_{name}" for name in breast_run.classes]
-    assert familiar.mean() > 0.9 and np.allclose(predicted[columns][familiar], scored[columns][familiar], atol=0.02)
+def test_predict_and_evaluate_give_the_same_columns_and_withhold_the_same_images(breast_run, fresh, tmp_path):
+    table = manifest_of(fresh)
+    cv2.imwrite(tmp_path / "noise.png", np.random.default_rng(0).integers(0, 255, (256, 320), np.uint8))
+    table.loc[0, "image"] = str(tmp_path / "noise.png")
+    data = saved(table, tmp_path / "data")
+    api.predict(breast_run, data, out=tmp_path / "answers.csv")
+    run = api.evaluate(breast_run, data, tmp_path / "out")
+    predicted, evaluated = pd.read_csv(tmp_path / "answers.csv"), pd.read_csv(run.folder / "predictions.csv")
+    pd.testing.assert_frame_equal(predicted, evaluated[predicted.columns], atol=1e-5)
+    withheld = predicted["unfamiliar"].sum()
+    assert predicted["unfamiliar"][0] and withheld < 4 and run.metrics["samples"] == len(run.scored) == 24 - withheld
+    assert f"{withheld} of 24 images got no answer" in write_report([run], tmp_path / "report.html").read_text()
     assert np.allclose(predicted["malignancy"], predicted["p_invasive"] + predicted["p_noninvasive"], equal_nan=True)
+
+
+def test_four_classes_are_evaluated_and_calibrated_on_benign_and_malignant(breast_run, fresh, tmp_path):
+    table = manifest_of(fresh)
+    is_cancer = table["label"].str.contains("invasive")
+    data = saved(table.assign(label=np.where(is_cancer, "malignant", "benign")), tmp_path / "data")
+    run, predicted = api.evaluate(breast_run, data, tmp_path / "out"), api.predict(breast_run, data)
+    answered = predicted["flag"] == ""
+    assert run.classes == ("benign", "malignant")
+    assert run.metrics["auc"] == pytest.approx(roc_auc_score(is_cancer[answered], predicted["malignancy"][answered]))
+    calibrated = api.predict(api.calibrate(breast_run, data, tmp_path / "calibrated"), data)
+    assert list(calibrated) == list(predicted) and calibrated["threshold"][0] != predicted["threshold"][0]
+
+
+@given(st.lists(st.floats(0.001, 1), min_size=4, max_size=4), st.floats(0.001, 0.999))
+def test_the_class_is_always_on_the_side_that_the_threshold_gives(weights, threshold):
+    probabilities = np.array(weights) / sum(weights)
+    found = answers.answer(probabilities, "", HISTOLOGY, HISTOLOGY[:2], threshold)
+    side = slice(0, 2) if probabilities[:2].sum() >= threshold else slice(2, 4)
+    assert found["suspicious"] == (side.start == 0)
+    assert found["prediction"] == HISTOLOGY[side][probabilities[side].argmax()]
 
 
 def test_the_command_with_boxes_views_and_heat_maps(command, breast_run, predictor, fresh, tmp_path):
@@ -86,7 +121,7 @@ def test_strange_inputs_get_no_answer(predictor, tmp_path):
         cv2.imwrite(tmp_path / f"{name}.png", pixels)
     ct_slice(tmp_path / "ct.dcm", 0, hu)
     for path in tmp_path.iterdir():
-        answer = predictor(api.read_lesion(path))
+        answer = predictor(api.read_lesion(path, cropped=True))
         assert answer["unfamiliar"] and answer["prediction"] is None and np.isnan(answer["malignancy"]), path.name
 
 

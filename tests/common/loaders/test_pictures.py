@@ -4,7 +4,7 @@ import pytest
 from PIL import Image, ImageOps
 from pydicom import uid
 
-from breastus.lesions.regions import read_lesion
+from breastus.lesions.reading import read_lesion
 from common.errors import InputError
 from common.loaders.pictures import read_label_picture, read_mask, read_picture
 from tests.builders import dicom, item

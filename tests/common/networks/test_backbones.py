@@ -71,21 +71,15 @@ def resnet_weights(rng, blocks):
     return stored
 
 
-def same_padding(size, stride):
-    """Keras' `same`, on a side that the stride divides. When halving, torchvision pads one more pixel at the start."""
-    total = max(size - stride, 0)
-    return total // 2, total - total // 2
-
-
 def resnet_in_numpy(x, stored, blocks):
     def conv_and_norm(x, conv, norm, stride):
         kernel = stored[f"{conv}.weight"]
         parts = ("weight", "bias", "running_mean", "running_var")
         scale, shift, mean, variance = (stored[f"{norm}.{part}"][:, None, None] for part in parts)
-        x = convolve(x, kernel, stride, same_padding(kernel.shape[-1], stride))
+        x = convolve(x, kernel, stride, (kernel.shape[-1] // 2,) * 2)
         return (x - mean) / np.sqrt(variance + 1e-5) * scale + shift
 
-    x = max_pool(relu(conv_and_norm(x, "conv1", "bn1", 2)), 3, 2, same_padding(3, 2))
+    x = max_pool(relu(conv_and_norm(x, "conv1", "bn1", 2)), 3, 2, (1, 1))
     for stage, count in enumerate(blocks, start=1):
         for block in range(count):
             at = f"layer{stage}.{block}"
@@ -103,7 +97,7 @@ def test_resnet(blocks, channels, tmp_path):
     save_file(stored, tmp_path / "model.safetensors")
     pixels = rng.normal(size=(channels, 48, 48)).astype(np.float32)
     wanted = resnet_in_numpy(np.broadcast_to(pixels, (3, 48, 48)), stored, blocks)
-    assert_gives(wanted, lambda image: backbones.resnet(image, pretrained.fetch(str(tmp_path)), stages=3), pixels)
+    assert_gives(wanted, lambda image: backbones.resnet(image, pretrained.fetch(str(tmp_path)), stages=3)[-1], pixels)
 
 
 def test_weights_of_another_network_are_refused():

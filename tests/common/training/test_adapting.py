@@ -112,8 +112,8 @@ def test_onnx_runtime_gives_the_same_answers(breast_run, tmp_path):
 
     session = onnxruntime.InferenceSession(api.export(breast_run, tmp_path / "model.onnx"))
     model, rng = TrainedModel.open(breast_run, BreastRecipe), np.random.default_rng(0)
-    batch = (rng.uniform(0, 255, (3, 64, 64, 1)).astype(np.float32), rng.normal(0, 0.1, (3, 12)).astype(np.float32))
-    (found,) = session.run(None, dict(zip(("image", "outline"), batch, strict=True)))
+    batch = rng.uniform(0, 255, (3, 64, 64, 1)).astype(np.float32)
+    (found,) = session.run(None, {"image": batch})
     assert np.allclose(found, inference.predict(model.in_float32(), batch, inference.MIRROR), atol=1e-4)
     about = json.loads(session.get_modelmeta().custom_metadata_map["about"])
     assert (about["classes"], about["threshold"]) == (list(model.classes), model.threshold)

@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
 from pydicom import uid
 
-from breastus.lesions.regions import read_lesion
+from breastus.lesions.reading import read_lesion, read_lesions
 from breastus.recipes import FAST
 from common.errors import InputError
 from tests.breastus.data.sonograms import BOX, MASK, speckle, write
@@ -19,6 +21,7 @@ def test_a_box_may_be_any_four_numbers(tmp_path, box):
 @pytest.mark.parametrize(
     "wrong",
     [{"image": MASK}, {"image": None}, {"mask": MASK}, {"mask": BOX}, {"frame": "1"}, {"frame": 0}]
+    + [{"point": point} for point in ("12", (1, 2, 3), (64, 5), (-1, 5), (np.nan, 5))]
     + [{"box": box} for box in ("1234", (1, 2, 3), [BOX, BOX], {"x": 1}, 5, (1, 2, None, 9))],
 )
 def test_other_arguments_are_refused(tmp_path, wrong):
@@ -47,6 +50,19 @@ def test_a_cine_loops_mask_is_that_of_the_named_frame(tmp_path):
         assert read_lesion(tmp_path / "cine", tmp_path / name, frame=2).box == BOX
     with pytest.raises(InputError, match="has 2 frames, and its image 1"):
         read_lesion(write(tmp_path / "a.png", speckle()), tmp_path / "m.nrrd")
+
+
+def test_a_mask_gives_each_lesion_the_largest_first_and_no_specks(tmp_path):
+    mask = MASK.copy()
+    mask[2:10, 2:12] = mask[40:42, 60:62] = 255
+    lesions = read_lesions(write(tmp_path / "a.png", speckle()), write(tmp_path / "m.png", mask))
+    assert [lesion.box for lesion in lesions] == [BOX, (2, 2, 10, 8)]
+
+
+def test_beyond_the_skin_a_region_is_black_and_not_streaked(tmp_path):
+    lesion = read_lesion(write(tmp_path / "a.png", speckle() + 20), box=(20, 0, 24, 8))
+    assert not lesion.region(FAST)[:30].any() and lesion.region(FAST)[60:].all()
+    assert lesion.region(replace(FAST, fill="edge")).all()
 
 
 def test_tall_pixels_give_the_region_of_square_ones(tmp_path):

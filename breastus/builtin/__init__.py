@@ -1,0 +1,1 @@
+"""The shipped breast model, and its training."""

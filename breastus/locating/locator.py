@@ -1,0 +1,122 @@
+"""Running the finder and the outliner: a model's own, or else those of the built-in model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+
+from breastus.lesions.boxes import Box, overlap
+from breastus.lesions.lesion import Lesion, Point, box_around
+from breastus.lesions.reading import SMALLEST_PX
+from breastus.locating import views
+from breastus.recipes import BreastRecipe
+from common.networks import inference, model_files
+from common.networks.trained import BUILTIN, TrainedModel
+
+# These three were chosen on validation patients, to find 19 cancers in 20.
+LEAST_PEAK = 0.35  # the probability that some pixel of a finding must reach
+EDGE = 0.2  # the probability at which it ends
+LEAST_SHARE = 0.002  # of the scan field's area
+LEAST_OVERLAP = 0.25  # of an outline's box and the box that it was drawn from, as intersection over union
+BOX_AT_POINT = 0.2  # the side of a first guess where the finder sees nothing, as a share of the scan's width
+
+
+class Locator:
+    def __init__(self, model: TrainedModel[BreastRecipe]) -> None:
+        self.model = model
+        self._networks: dict[tuple[str, bool], Any] = {}
+
+    def has_own(self, name: str) -> bool:
+        return name in self.model.companions
+
+    @cached_property
+    def draws_outlines(self) -> bool:
+        """An outliner that learned from boxes centres a region well, but draws only ellipses."""
+        return self.has_own(views.OUTLINER) and bool(self.model.abouts[0]["companions"]["learned_masks"])
+
+    def _maps(self, name: str, images: list[np.ndarray], *, own: bool) -> np.ndarray:
+        """Each view's probabilities, averaged with those of its mirror image."""
+        if (name, own) not in self._networks:
+            source = self.model if own else TrainedModel.open(BUILTIN, BreastRecipe)
+            self._networks[name, own] = model_files.load_companion(source.companions[name], self.model.recipe.precision)
+        batch = np.array(images, np.float32)[..., None]
+        size = inference.batch_size(len(batch))
+        return inference.in_batches([self._networks[name, own]], lambda part: part, batch, size, inference.MIRROR)[
+            ..., 0
+        ]
+
+    def find(self, lesions: Sequence[Lesion], fields: Sequence[Box]) -> list[list[Lesion]]:
+        """For each image, a lesion with a rough box for each finding, the surest first. A point gives exactly one."""
+        if not lesions:
+            return []
+        matrices = [views.view_matrix(field, views.FINDER_PX) for field in fields]
+        images = [
+            views.warped(lesion.picture.grey, matrix, views.FINDER_PX)
+            for lesion, matrix in zip(lesions, matrices, strict=True)
+        ]
+        found = []
+        maps = self._maps(views.FINDER, images, own=self.has_own(views.FINDER))
+        for lesion, field, probabilities in zip(lesions, fields, maps, strict=True):
+            boxes = [_box_at(lesion.point, probabilities, field)] if lesion.point else _boxes(probabilities, field)
+            found.append([replace(lesion, box=_within(box, lesion)) for box in boxes])
+        return found
+
+    def outline(self, lesions: Sequence[Lesion], *, own: bool) -> list[Lesion]:
+        """Each lesion with the outliner's mask and that mask's box. Where it draws nothing fitting, the box stays."""
+        if not lesions:
+            return []
+        boxes = [lesion.bounds(self.model.recipe.margin) for lesion in lesions]
+        matrices = [views.view_matrix(box, views.OUTLINER_PX, views.OUTLINER_MARGIN) for box in boxes]
+        images = [
+            views.warped(lesion.picture.grey, matrix, views.OUTLINER_PX)
+            for lesion, matrix in zip(lesions, matrices, strict=True)
+        ]
+        outlined = []
+        maps = self._maps(views.OUTLINER, images, own=own)
+        for lesion, box, matrix, probabilities in zip(lesions, boxes, matrices, maps, strict=True):
+            mask = _largest_area(views.unwarped(probabilities, matrix, lesion.picture.grey.shape) > 0.5)
+            drawn = box_around(mask)
+            fits = min(drawn[2:]) >= SMALLEST_PX and overlap(drawn, box) >= LEAST_OVERLAP
+            outlined.append(replace(lesion, box=drawn, mask=mask) if fits else lesion)
+        return outlined
+
+
+def _boxes(probabilities: np.ndarray, field: Box) -> list[Box]:
+    count, areas = cv2.connectedComponents((probabilities > EDGE).view(np.uint8))
+    findings = [areas == number for number in range(1, count)]
+    findings = [area for area in findings if probabilities[area].max() >= LEAST_PEAK and area.mean() >= LEAST_SHARE]
+    findings.sort(key=lambda area: -np.square(probabilities[area]).sum())
+    return [_in_picture(area & (probabilities > probabilities[area].max() / 3), field) for area in findings]
+
+
+def _box_at(point: Point, probabilities: np.ndarray, field: Box) -> Box:
+    """The user says that a lesion is there, so a faint response around the point is enough."""
+    column, row = np.rint(views.view_matrix(field, views.FINDER_PX) @ (*point, 1)).astype(int)
+    if min(column, row) >= 0 and max(column, row) < views.FINDER_PX and probabilities[row, column] > 0.02:
+        _, areas = cv2.connectedComponents((probabilities >= probabilities[row, column] / 3).view(np.uint8))
+        return _in_picture(areas == areas[row, column], field)
+    side = BOX_AT_POINT * field[2]
+    return point[0] - side / 2, point[1] - side / 2, side, side
+
+
+def _in_picture(area: np.ndarray, field: Box) -> Box:
+    x, y, width, height = np.array(box_around(area)) * np.tile(field[2:], 2) / views.FINDER_PX
+    return field[0] + x, field[1] + y, width, height
+
+
+def _within(box: Box, lesion: Lesion) -> Box:
+    """In whole pixels, inside the picture, and no smaller than a lesion can be."""
+    size = np.array(lesion.picture.grey.shape[::-1])
+    start = np.rint(box[:2]).clip(0, size - SMALLEST_PX)
+    end = np.rint(np.add(box[:2], box[2:])).clip(start + SMALLEST_PX, size)
+    x, y, width, height = np.r_[start, end - start].astype(int).tolist()
+    return x, y, width, height
+
+
+def _largest_area(mask: np.ndarray) -> np.ndarray:
+    contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    largest = sorted(contours, key=cv2.contourArea)[-1:]
+    return cv2.drawContours(np.zeros(mask.shape, np.uint8), largest, -1, 1, cv2.FILLED).view(bool)
