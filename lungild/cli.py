@@ -15,16 +15,16 @@ def _report_of_maps(folders: list[Path], out: Path, overwrite: bool) -> Path | N
     return report_of_maps(folders, out, overwrite)
 
 
-SUMMARY = "Classify interstitial lung disease patterns on CT, and map whole scans."
+SUMMARY = "Map and measure interstitial lung disease patterns on CT. To start, see `lungild map --help`."
 app = cli.build("lungild", SUMMARY, "leakage", other_report=_report_of_maps)
 
 ScanPath = Annotated[Path, typer.Argument(help="A DICOM folder, ZIP archive or file, or a NIfTI, NRRD or MHA volume.")]
-Series = Annotated[str | None, typer.Option(help="The DICOM series, where the folder holds several.")]
+Series = Annotated[str | None, typer.Option(help="The DICOM series' number, if the folder holds several.")]
 
 
 @app.command(epilog="Example: lungild info export/patient1")
 def info(scan: ScanPath, series: Series = None, as_json: cli.AsJson = False) -> None:
-    """Show what is read from a scan."""
+    """Show a scan's slices, spacing, kernel and orientation."""
     from common.files import to_json
     from common.loaders.scans import describe, read_scan
 
@@ -45,30 +45,44 @@ def segment(
     series: Series = None,
     overwrite: cli.Overwrite = False,
 ) -> None:
-    """Find the lungs: 1 is the patient's right, 2 the left."""
+    """Write a lung mask: 1 is the patient's right lung, 2 the left."""
     from lungild.lungs.finding import segment_file
 
     right, left = segment_file(scan, out, series=series, overwrite=overwrite)
     print(f"Right lung {right:,.0f} ml, left lung {left:,.0f} ml: {out}")
 
 
-@app.command("map", epilog="Example: lungild map runs/first export/patient1 export/patient2 --out maps")
+@app.command("map", epilog="Example: lungild map builtin export/patient1 export/patient2 --out maps")
 def map_(
     run: cli.Model,
-    scans: Annotated[list[Path], typer.Argument(help="Scans, or one manifest with an image column.")],
+    scans: Annotated[
+        list[Path],
+        typer.Argument(
+            help="DICOM folders, ZIP archives or volume files, or a CSV or xlsx table with an image column."
+        ),
+    ],
     out: cli.Out,
-    step: Annotated[int, typer.Option(min=1, max=32, help="Pixels of 0.4 mm between windows.")] = 4,
-    lungs: Annotated[Path | None, typer.Option(help="A lung mask for the one scan, instead of finding it.")] = None,
+    step: Annotated[
+        int, typer.Option(min=1, max=32, help="For patch networks, not builtin: the window's step, in 0.4 mm pixels.")
+    ] = 4,
+    lungs: Annotated[
+        Path | None, typer.Option(help="Your own lung mask, for one scan. Otherwise lungs are found automatically.")
+    ] = None,
     series: Series = None,
-    probabilities: Annotated[bool, typer.Option("--probabilities", help="Also write a volume per class.")] = False,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Also write each pattern's probability as a NIfTI volume.")
+    ] = False,
     dicom_seg: Annotated[
-        bool, typer.Option("--dicom-seg", help="Also write a DICOM SEG, with its study's tags.")
+        bool, typer.Option("--dicom-seg", help="Also write a DICOM SEG for a PACS. It holds the patient id.")
     ] = False,
     keep: cli.Keep = None,
     overwrite: cli.Overwrite = False,
     cluster: cli.Cluster = None,
 ) -> None:
-    """Map and quantify whole scans. The same command skips the scans that are done."""
+    """Label and measure the lung patterns in whole scans.
+
+    Then open index.html in the --out folder. If you run the command again, finished scans are skipped.
+    """
     from lungild.maps.cohort import map_scans
     from lungild.maps.terminal import show
 
@@ -81,10 +95,12 @@ def map_(
 
 @app.command(epilog="Example: lungild quantify maps")
 def quantify(
-    folder: Annotated[Path, typer.Argument(help="The folder that map wrote.")],
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Also replace tables that were changed.")] = False,
+    folder: Annotated[Path, typer.Argument(help="The folder that was given to map as --out.")],
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Also rewrite tables that you edited. Yours are renamed.")
+    ] = False,
 ) -> None:
-    """Write the tables and pages again, from labels or lungs edited by hand."""
+    """Update the tables and pages after you correct a map."""
     from lungild.maps.cohort import quantify_folder
     from lungild.maps.terminal import show
 
