@@ -28,5 +28,7 @@ def members(path: Path) -> list[zipfile.Path]:
     if any(entry.flag_bits & _ENCRYPTED_FLAG for entry in entries):
         raise InputError(f"{path} is a ZIP archive with a password. Unpack it and give the folder.")
     if any(entry.compress_type not in _METHODS for entry in entries):
-        raise InputError(f"{path} is a ZIP archive packed by Deflate64 or the like. Unpack it and give the folder.")
+        raise InputError(
+            f"{path} is a ZIP archive with an unusual compression, like Deflate64. Unpack it and give the folder."
+        )
     return [zipfile.Path(archive, name) for name in sorted(entry.filename for entry in entries)]

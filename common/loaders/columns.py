@@ -39,9 +39,11 @@ def choose(rows: pd.DataFrame, keep: Sequence[str], published: Collection[str]) 
         values = rows[name].unique()
         dated = any(_DATE.search(value) for value in values)
         if name == "age" and (dated or any(_TOO_LONG_FOR_AN_AGE.search(value) for value in values)):
-            notes.append("The age column holds dates or years of birth, so it reaches no output. Give ages in years.")
+            notes.append(
+                "The age column holds dates or years of birth, so it is left out of the results. Give ages in years."
+            )
         elif dated and name != "visit" and name not in asked:
-            notes.append(f"The {name} column holds dates, so it reaches no output without --keep {name}.")
+            notes.append(f"The {name} column holds dates, so it is left out of the results. To keep it: --keep {name}.")
         else:
             chosen.append(name)
     return chosen, notes
@@ -54,5 +56,5 @@ def _checked(asked: str, present: list[str]) -> str:
     if _RESULT_COLUMN.fullmatch(name):
         raise InputError(f"--keep {asked}: the outputs have a column of that name. Rename it in the manifest.")
     if _NAME_OR_BIRTH_DATE.fullmatch(name):
-        raise InputError(f"--keep {asked}: patients' names and birth dates reach no output. Keep an id or an age.")
+        raise InputError(f"--keep {asked}: patients' names and birth dates are never written out. Use an id or an age.")
     return name

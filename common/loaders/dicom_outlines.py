@@ -22,7 +22,7 @@ _MOST_OBLIQUE = np.cos(np.radians(60))
 def read_structures(path: Path, scan: Scan) -> Structures:
     dataset = dicom.read_dataset(path)
     if dataset.get("Modality") not in ("RTSTRUCT", "SEG"):
-        raise InputError(f"{path} is no RTSTRUCT or SEG object.")
+        raise InputError(f"{path} is DICOM, but not an RTSTRUCT or SEG. Give the annotation's file.")
     drawn_on = {roi.get("ReferencedFrameOfReferenceUID") for roi in dataset.get("StructureSetROISequence", ())}
     drawn_on = (drawn_on | {dataset.get("FrameOfReferenceUID")}) - {None, ""}
     if scan.dicom_files and drawn_on:

@@ -88,7 +88,9 @@ class Manifest:
         def attempt(row: Row) -> T | InputError:
             try:
                 if row.get("patient") == "":
-                    raise InputError("patient is empty; every row needs one, to keep patients apart.")
+                    raise InputError(
+                        "patient is empty; every row needs one, so that no patient is in both training and test."
+                    )
                 return read(row)
             except InputError as error:
                 return error
@@ -150,7 +152,10 @@ def open_manifest(
     for layout in layouts:
         if published := layout(data):
             return published
-    raise InputError(f"{data} holds no manifest.csv and is no known data set. Its columns: {', '.join(required)}.")
+    raise InputError(
+        f"{data} holds no manifest.csv and is not a known data set. "
+        f"Add a manifest.csv with the columns {', '.join(required)}."
+    )
 
 
 def listed(folder: Path, rows: list[Row], notes: Collection[str] = ()) -> Manifest | None:

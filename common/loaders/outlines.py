@@ -47,7 +47,10 @@ def read_regions(path: Path, scan: Scan) -> Regions:
 def by_value(path: Path, labels: np.ndarray) -> Regions:
     values = np.unique(labels[labels != 0])
     if len(values) > 255 or (values % 1).any():
-        raise InputError(f"{path} holds an image or blended values, not labels. Resample labels by nearest.")
+        raise InputError(
+            f"{path} holds an image or blended values, not labels. "
+            "Check the file, and resample labels only with nearest-neighbour interpolation."
+        )
     for value in values:
         yield int(value), labels == value
 
@@ -100,7 +103,7 @@ def _on_scan(path: Path, layer: np.ndarray, volume: Volume, scan: Scan) -> np.nd
     if grid is None or _is_unplaced(grid, volume.orientation_stated, scan):
         if len(scan.dicom_files) > 1:
             raise InputError(
-                f"{path} has no geometry, so its slice order is unknown. Save it with the scan's origin, "
+                f"{path} stores no position, so its slice order is unknown. Save it with the scan's origin, "
                 "spacing and direction."
             )
         return in_file_order(path, layer, scan.grid)
@@ -113,8 +116,8 @@ def _on_scan(path: Path, layer: np.ndarray, volume: Volume, scan: Scan) -> np.nd
             return in_file_order(path, layer, scan.grid)
         culprit = "its scan's" if volume.other_affine is None else "its"
         raise InputError(
-            f"{path} cannot be placed, as {culprit} qform and sform differ. Save both files on one grid, "
-            "or set the qform and sform alike."
+            f"{path} cannot be placed, as {culprit} qform and sform (NIfTI's two records of position) differ. "
+            "Save both files on one voxel grid, or make the qform and sform equal."
         )
     _require_mostly_on_scan(path, layer, grid, scan.grid)
     return resample(layer, grid, scan.grid)

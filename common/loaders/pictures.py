@@ -84,7 +84,7 @@ def read_label_picture(path: Path) -> np.ndarray:
     """Whole-number labels: a palette's indices, or grey values."""
     decoded = decode(path, indices=True)
     if decoded.lossy:
-        raise InputError(f"{path} is a JPEG or in a like format, which blurs label values. Save labels as PNG.")
+        raise InputError(f"{path} is a JPEG or a similar format, which blurs label values. Save labels as PNG.")
     pixels = decoded.pixels
     if pixels.ndim == 3:
         pixels = _on_black(pixels)

@@ -46,7 +46,10 @@ def read_labelme(path: Path, size: tuple[int, ...]) -> dict[str, np.ndarray]:
     with reading(path, "LabelMe"):
         height, width = drawing.get("imageHeight", size[0]), drawing.get("imageWidth", size[1])
         if (height, width) != size:
-            raise InputError(f"{path} was drawn on a {width}×{height} image, not {size[1]}×{size[0]}.")
+            raise InputError(
+                f"{path} was drawn on a {width}×{height} image, not {size[1]}×{size[0]}. "
+                "Give the image that it was drawn on."
+            )
         for shape in drawing["shapes"]:
             points = np.array(shape["points"], float) - 0.5  # LabelMe counts from the first pixel's corner
             kind = shape.get("shape_type") or "polygon"

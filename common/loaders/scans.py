@@ -26,7 +26,7 @@ def read_scan(path: Path, series: str | None = None) -> Scan:
     """A DICOM folder, ZIP archive or file, or a NIfTI, Analyze, NRRD or MetaImage volume."""
     if is_picture(path):
         raise InputError(
-            f"{path} is no DICOM, NIfTI, NRRD or MHA file. A picture has no Hounsfield units: "
+            f"{path} is not a DICOM, NIfTI, NRRD or MHA file. A picture has no Hounsfield units: "
             "list it in a manifest with spacing_mm, hu_at_0 and hu_at_255."
         )
     if not is_volume(path):
@@ -41,7 +41,9 @@ def read_scan(path: Path, series: str | None = None) -> Scan:
     if not volume.orientation_stated:
         notes.append("the file does not state its orientation reliably: check left, front and head in the overlay")
     if volume.other_affine is not None:
-        notes.append("its qform and sform differ; it is placed by the one in scanner coordinates")
+        notes.append(
+            "its qform and sform (NIfTI's two records of position) differ; the one in scanner coordinates is used"
+        )
     return Scan(
         to_hu(hu),
         grid,

@@ -181,7 +181,10 @@ def _assemble(path: Path, frames: list[_Frame]) -> Scan:
         if spacing is None or frame.spacing is None or frame.spacing.min() <= 0:
             raise InputError(f"{frame.path} has no pixel spacing. Export the scan again with PixelSpacing kept.")
         if not np.allclose(frame.spacing, spacing, rtol=1e-3):
-            raise InputError(f"{frame.path} has pixel spacing {frame.spacing}, but {first.path} has {spacing}.")
+            raise InputError(
+                f"{frame.path} has pixel spacing {frame.spacing}, but {first.path} has {spacing}. "
+                "Export one reconstruction by itself."
+            )
     assert spacing is not None
 
     stored = lru_cache(maxsize=1)(dicom.stored_frames)

@@ -55,7 +55,7 @@ def read_table(path: Path, required: Collection[str] = ()) -> pd.DataFrame:
         if not any(cells) or row == rows[at]:
             continue
         if row is rows[-1] and row[-1].endswith("\n"):
-            raise InputError(f"{path}, row {number}: a quote is never closed, and swallows the rows after it.")
+            raise InputError(f"{path}, row {number}: a quote is never closed. Close it or delete it.")
         if any(cells[len(names) :]):
             raise InputError(
                 f"{path}, row {number}: more cells than the header has. Quote values that hold the separator."
@@ -71,7 +71,9 @@ def number(text: str, column: str, *, may_be_thousands: bool = True) -> float:
     """A cell as a number, with a decimal point or comma."""
     plain = re.sub(r"\s", "", text).replace("−", "-").replace("–", "-")
     if may_be_thousands and re.fullmatch(r"[-+]?[1-9]\d?[.,]\d{3}", plain):
-        raise InputError(f"{column} is {text!r}, which may be a decimal or thousands. Write 1024 or 1.02.")
+        raise InputError(
+            f"{column} is {text!r}, which could be a decimal or a number in the thousands. Write it like 1024 or 1.02."
+        )
     try:
         value = float(plain.replace(",", "."))
     except ValueError:

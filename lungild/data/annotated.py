@@ -95,13 +95,16 @@ def _read(files: dict[str, Path], row: Row, class_names: dict[int, str] | None) 
     if "labels" not in files:
         slices = healthy.healthy_slices(scan, _lung(files, row, scan))
         if not slices:
-            raise InputError(f"{files['image']} is called healthy, but no clear lung was found in it.")
+            raise InputError(
+                f"{files['image']} is listed as healthy, but no clear lung was found in it. "
+                "Give a mask in the lungs column, or remove the row."
+            )
         return _cut([healthy.HEALTHY], [], slices)
 
     names, labels, notes = _painted(files["labels"], _regions(files["labels"], row, scan), scan, class_names)
     if not names and not geneva.is_annotation(files["labels"]):  # Geneva has a mask for every slice
         raise InputError(
-            f"{files['labels']} is empty: it marks no pattern. For a healthy scan, write healthy in its place. "
+            f"{files['labels']} is empty: it marks no pattern. For a healthy scan, write healthy in the labels column. "
             f"{' '.join(notes)}".strip()
         )
     lung = _lung(files, row, scan) if names or "lungs" in files else labels > 0

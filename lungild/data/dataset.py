@@ -51,7 +51,7 @@ def read_tissue(data: Path, classes: tuple[str, ...] | None = None, keep: Sequen
         manifest.notes.append(HEALTHY_SCANS_NOTE)
     marked = {name for annotated in rows.values() for name in annotated.names}
     if class_names is None and any(name.startswith("class_") for name in marked):
-        manifest.notes.append("Classes are named by their values. A classes.csv (value,name) would name them.")
+        manifest.notes.append("The classes have numbers for names. To name them, add a classes.csv (value,name).")
     if classes is None:
         order = list(dict.fromkeys((class_names or {}).values()))
         classes = (*(name for name in order if name in marked), *sorted(marked - set(order)))

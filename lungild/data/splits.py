@@ -48,7 +48,7 @@ def _without(tested: np.ndarray, split: Split, samples: Samples, seed: int) -> t
     if len(validation):
         return train, validation
     if len(set(samples.groups[train])) < 2:
-        raise InputError(f"fold {split.fold} leaves too few patients to train and validate on.")
+        raise InputError(f"fold {split.fold} leaves too few patients to train and validate on. Add patients.")
     validates = samples.groups[train] == np.random.default_rng(seed).choice(samples.groups[train])
     return train[~validates], train[validates]
 

@@ -31,7 +31,7 @@ def find_lungs(scan: Scan, name: object, mask: Path | None = None) -> np.ndarray
         return read_lungs(mask, scan)
     lungs = segment(scan)
     if shortage := lung_shortage(lungs > 0, scan):
-        raise InputError(f"{name} holds {shortage}. Give a CT of the chest, or map this one with a mask in --lungs.")
+        raise InputError(f"{name} holds {shortage}. Give a CT of the chest, or map it with your own mask in --lungs.")
     return lungs
 
 

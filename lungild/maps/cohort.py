@@ -102,7 +102,7 @@ def quantify_folder(folder: Location, *, overwrite: bool = False) -> Cohort:
     """
     out = as_path(folder, "folder")
     if not cohort_folder.read_record(out):
-        raise InputError(f"{out} is no folder of maps. Give the --out of `map`.")
+        raise InputError(f"{out} is not a folder of maps. Give the folder that `map` wrote, its --out.")
     with cohort_folder.claimed(out, (), overwrite) as record:
         assert record is not None
         cohort_folder.mark(out, record)
@@ -123,8 +123,8 @@ def _take_corrections(folder: Path, record: records.Record) -> Failure | None:
     source = record.source
     image = find_scan(source.route, source.content, folder) if source else None
     if source is None or image is None:
-        cause = "has moved or changed" if source else "is not named by this map, which is from 0.2.0"
-        return Failure(f"its scan {cause}. Give the scan to `map` again, which takes corrections too.")
+        cause = "has moved or changed" if source else "is unknown, as release 0.2.0 did not record it"
+        return Failure(f"its scan {cause}. Give the scan to `map` again, which also applies your corrections.")
     try:
         updated = record.model_copy(update={"source": source.model_copy(update={"route": route_of(image)})})
         corrections.requantify(folder, scan_of_row(image, source.settings), updated, record)

@@ -67,7 +67,8 @@ def claimed(out: Path, inputs: Sequence[Path], overwrite: bool) -> Iterator[Coho
         for name, digest in staging.digests(out, [INDEX, *TABLES]).items():
             if (name, digest) not in written and not overwrite:
                 raise InputError(
-                    f"{out / name} was changed since `map` wrote it, or is another's. Rename it, or add --overwrite."
+                    f"{out / name} was changed since `map` wrote it, or `map` did not write it. "
+                    "Rename it, or add --overwrite."
                 )
         for name in NAMES:
             if (out / name).exists() and (out / name).is_dir() != (name == PLOTS):

@@ -89,7 +89,10 @@ def _read_segments(path: Path, scan: Scan, classes: list[str], before: np.ndarra
         if not mask.any():
             continue
         if re.fullmatch(r"(segment_?)?\d*", canonical(str(name))):
-            raise InputError(f"{path} has a segment with no pattern's name, {name}. Name it, as {classes[-1]} is.")
+            raise InputError(
+                f"{path} has a segment with no pattern's name: {name}. "
+                f"Rename it after the pattern that it marks, such as {classes[-1]}."
+            )
         if canonical(str(name)) not in map(canonical, classes):
             classes.append(canonical(str(name)))
         value = [canonical(known) for known in classes].index(canonical(str(name))) + 1
@@ -101,7 +104,10 @@ def _read_segments(path: Path, scan: Scan, classes: list[str], before: np.ndarra
         painted |= new
     for value, name in enumerate(classes, start=1):
         if is_healthy(name) and (before == value).any() and not ((before == value) & (labels > 0)).any():
-            raise InputError(f"{path} has lost its segment {name}, so that would not count as lung. Save it too.")
+            raise InputError(
+                f"{path} has lost its segment {name}, so healthy lung would not be counted. "
+                "Save it again with all its segments."
+            )
     return labels, classes
 
 

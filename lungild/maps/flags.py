@@ -66,14 +66,14 @@ def _truncated(scan: Scan, lungs: np.ndarray) -> str:
     at_edge = np.count_nonzero(lungs[:, :, [0, -1]], axis=(1, 2)) + np.count_nonzero(lungs[:, [0, -1]], axis=(1, 2))
     at_edge_mm2 = at_edge @ np.nan_to_num(scan.grid.slabs_mm) * np.mean(scan.grid.spacing_mm)
     if shares[[0, -1]].max() > MOST_AREA_AT_SCAN_END:
-        cause = "The lungs go on beyond the first or last slice"
+        cause = "The lungs extend beyond the first or last slice"
     elif shares[shares > 0][[0, -1]].max() > MOST_AREA_AT_MASK_END:
         cause = "The lung mask ends abruptly"
     elif at_edge_mm2 > MOST_AREA_AT_EDGE_MM2:
-        cause = "The lungs go on beyond the side of the image"
+        cause = "The lungs extend beyond the field of view"
     else:
         return ""
-    return f"{cause}, so the numbers are of a part, and zones are withheld."
+    return f"{cause}, so the numbers cover only part of the lungs. Upper, middle and lower zones are left out."
 
 
 def _thick_slices(scan: Scan) -> str:

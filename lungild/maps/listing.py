@@ -97,7 +97,7 @@ def list_scans(paths: Iterable[Path], lungs: Path | None, series: str, keep: Seq
             raise InputError(f"{entry.image} is listed twice, with different masks or columns. Give it once.")
     listing.entries = list(distinct.values())
     if lungs and len(listing.entries) > 1:
-        raise InputError("--lungs fits one scan. For several, give a manifest with image and lungs columns.")
+        raise InputError("--lungs is for one scan. For several, list them in a CSV with image and lungs columns.")
     return listing
 
 

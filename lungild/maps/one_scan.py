@@ -24,7 +24,7 @@ from lungild.maps.results import Labelled, write_results
 from lungild.maps.sources import content_digest
 
 FOUND_BY_RULES = (
-    "The lungs of maps from release 0.2.0 were found by its rules. Mapping with --overwrite finds them anew."
+    "Release 0.2.0 found these lungs by its rules. To find them with the lung segmenter, map with --overwrite."
 )
 
 

@@ -70,8 +70,8 @@ def gather(out: Path, record: CohortRecord) -> Cohort:
 
     subjects = {
         "Left out of the tables, as made with another model or step": others,
-        f"Left out of the tables, as {records.RECORD} is damaged or another program's": unreadable,
-        "Edited by hand, which the tables show once `lungild quantify` has run": edited,
+        f"Left out of the tables, as {records.RECORD} is damaged or was written by another program": unreadable,
+        "Edited by hand, so run `lungild quantify` to update the tables": edited,
         "Mapped by 0.2.0, and without flags until given to `map` again": [n for n in maps if not maps[n].source],
         "The same scan under several names": _copies(maps),
     }

@@ -25,7 +25,7 @@ def show(cohort: Cohort, out: Path) -> None:
         if cohort.scans["estimate"].any():
             notes.append("Volumes from scans with gaps between slices are estimates, and marked so.")
     if not cohort.changes.empty and (count := cohort.changes.query("large_volume_change")["patient"].nunique()):
-        notes.append(f"Lung volume changed much between visits in {count} of the patients. See changes.csv.")
+        notes.append(f"Lung volume differs widely between visits in {count} of the patients. See changes.csv.")
     for caution in cohort.cautions:
         print(f"Caution: {caution}")
     for note in notes:

@@ -29,5 +29,8 @@ def _kind_of_task(recipe: LungRecipe) -> type[TissueTask]:
     if recipe.network != "unet":
         return HandcraftedTask if recipe.network in BASELINES else PatchTask
     if recipe.split == "patch":
-        raise InputError("split=patch cannot serve the U-Net, which would train on the test patches' pixels.")
+        raise InputError(
+            "split=patch cannot be used with the U-Net, which would train on the test patches' pixels. "
+            "Leave it out, or use the recipe fast or paper."
+        )
     return PixelTask

@@ -46,7 +46,7 @@ def test_a_cropped_volume_in_any_orientation(tmp_path, scan, labels, orientation
 
 def test_volumes_that_cannot_be_placed_are_refused(tmp_path, scan, labels):
     sitk.WriteImage(sitk.GetImageFromArray(labels), tmp_path / "bare.nii.gz")
-    with pytest.raises(InputError, match="no geometry"):
+    with pytest.raises(InputError, match="stores no position"):
         list(read_regions(tmp_path / "bare.nii.gz", scan))
     elsewhere = image_of(labels)
     elsewhere.SetOrigin((500, 0, 0))

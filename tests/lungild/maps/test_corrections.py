@@ -119,7 +119,7 @@ def test_quantify_keeps_maps_failures_on_file_until_they_are_mended(command, mod
     paint(folder / "labels.nii.gz", IN_LEFT_LUNG, 2)
     assert command("lungild", "quantify", folder.parent)[0] == 0
     assert pd.read_csv(folder.parent / "failures.csv")["scan"].tolist() == ["gone"]
-    assert "no folder of maps" in command("lungild", "quantify", folder)[2]
+    assert "not a folder of maps" in command("lungild", "quantify", folder)[2]
 
 
 def test_the_scan_is_found_after_moves_or_asked_for(model, mapped, tmp_path):
