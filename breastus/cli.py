@@ -41,6 +41,7 @@ def predict(
 ) -> None:
     """Find the lesions, or take those marked, and give each one's likelihood of malignancy and class."""
     from breastus.prediction import table as tables
+    from breastus.prediction import terminal
     from common import console, files
 
     table = tables.predict(
@@ -62,7 +63,7 @@ def predict(
     if as_json:
         print(files.to_json(table.to_dict("records")), end="")
     else:
-        console.show(table)
+        terminal.show(table)
     for name, path in (("Table", out), ("Sheets", sheets), ("Outlines", outlines), ("Heat maps", heatmaps)):
         if path:
             console.say(f"{name}: {path}")

@@ -58,7 +58,8 @@ class BreastRecipe(Recipe):
     calipers: Annotated[float, Field(ge=0, le=1)] = 0  # the share of training views with calipers painted on
     mirror_average: bool = False  # predict from the image and its mirror
     coarse_labels: bool = False  # also learn histology from images known only as benign or malignant
-    histology_head: bool = False  # in the malignancy task, also learn the histology where the labels give it
+    histology_head: bool = False  # in training, a further head learns the histology, and "other" as a class
+    birads_head: bool = False  # in training, a further head learns the manifest's BI-RADS categories
     lift: Amount = 0  # among three classes or more, adds this × log(commonest / own count) to a class's logit
     outline: bool = False  # only in stored models: they add a logistic model of a given outline's shape
     outliner: bool = False  # also train a network that outlines the lesion, and centre the region on its outline
@@ -79,11 +80,11 @@ class BreastRecipe(Recipe):
 
     def fine_tuning(self) -> tuple[Recipe, dict[str, Any]]:
         rates = {"learning_rate": 2e-4, "partner_learning_rate": min(1e-4, self.partner_learning_rate / 3)}
-        left_out = dict.fromkeys(("histology_head", "search", "outline"), False)
+        left_out = dict.fromkeys(("histology_head", "birads_head", "search", "outline"), False)
         return BEST if self.network == "resnet" else FAST, rates | left_out
 
     def idle_settings(self) -> set[str]:
-        idle = {"outline", "coarse_labels", "lift"} if self.task == "malignancy" else {"outline", "histology_head"}
+        idle = {"outline", "coarse_labels", "lift"} if self.task == "malignancy" else {"outline"}
         if self.network == "features":
             return idle | self.all_settings_but("network", "input_px", "square", "margin", "fill", *self.SPLIT_SETTINGS)
         if not self.partner_weights:
@@ -129,8 +130,13 @@ class BreastRecipe(Recipe):
             sentences.append(
                 f"{coarse} images known only as benign or malignant helped to train, in their patient's fold."
             )
-        if self.histology_head and self.task == "malignancy":
-            sentences.append("Where the labels gave three histologies or more, a second head learned them in training.")
+        # Stored runs of the histology task have `histology_head` set, but no such head unless they have this one too.
+        if self.histology_head and (self.task == "malignancy" or self.birads_head):
+            sentences.append(
+                "Where the labels gave three histologies or more, a further head learned them in training."
+            )
+        if self.birads_head and "birads" in info["data"]["subgroups"]:
+            sentences.append("A further head learned the training patients' BI-RADS categories. No answer uses one.")
         if self.lift and sum(not counts["too_few"] for counts in info["data"]["per_class"].values()) > 2:
             sentences.append(f"Rarer classes' logits were raised by {self.lift:g} times the logarithm of their rarity.")
         return sentences
@@ -175,7 +181,8 @@ BEST = replace(
     degrees=12,
     sharpness=1,
     histology_head=True,
-    lift=0.75,
+    birads_head=True,
+    lift=1,
     calipers=0.3,
     outliner=True,
 )

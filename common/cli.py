@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from common import startup
 from common.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,8 +20,10 @@ if TYPE_CHECKING:
 
 Data = Annotated[Path, typer.Argument(help="A manifest, a folder holding manifest.csv, or a public data set.")]
 RunFolder = Annotated[Path, typer.Argument(help="The folder that train, cv or evaluate wrote.")]
-Model = Annotated[Path, typer.Argument(help="The folder that train or cv wrote, a model file, or `builtin`.")]
-Keep = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Let this manifest column reach the outputs.")]
+Model = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="The word builtin, a folder that train or cv wrote, or a model file.")
+]
+Keep = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Copy this manifest column into the results.")]
 Out = Annotated[Path, typer.Option(help="The folder to write.")]
 RecipeName = Annotated[str, typer.Option("--recipe", help="fast, best or paper.")]
 OptionalRecipe = Annotated[str | None, typer.Option("--recipe", help="fast (the default), best or paper.")]
@@ -113,7 +116,7 @@ def build(
 
     @app.command(epilog=f"Example: {name} calibrate runs/cv our-hospital --out runs/ours")
     def calibrate(run: Model, data: Data, out: Out, keep: Keep = None, overwrite: Overwrite = False) -> None:
-        """Refit a model's calibration and threshold to other data, and keep its networks."""
+        """Fit a model's probabilities and threshold to your data."""
         from common.report.terminal import show_run
 
         show_run(application().calibrate(run, data, out, keep=keep or (), overwrite=overwrite))
@@ -196,6 +199,7 @@ def _settings(changes: list[str] | None, task: str | None) -> dict[str, str]:
 
 def run(app: typer.Typer) -> None:
     """Exit with 2 for a user's mistake, 1 for a failing disk and 130 for Ctrl-C, each with one message."""
+    startup.as_command()
     if not sys.warnoptions:
         warnings.simplefilter("ignore")  # libraries' advice to programmers; PYTHONWARNINGS shows it
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -43,6 +43,10 @@ def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
         yield from bar.track(items, total=total, description=description)
 
 
+def shows_on_terminal() -> bool:
+    return _results.is_terminal
+
+
 def show(table: "pd.DataFrame") -> None:
     grid = Table(*map(str, table.columns), box=None, pad_edge=False)
     for row in table.itertuples(index=False):
@@ -52,7 +56,7 @@ def show(table: "pd.DataFrame") -> None:
 
 
 def figure(value: object) -> str:
-    if value is None or value != value:
+    if value is None or str(value) == "<NA>" or value != value:
         return "–"
     return f"{value:.3f}" if isinstance(value, float) else str(value)
 

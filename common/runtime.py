@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from common import console, hardware
+from common import console, hardware, startup
 
 if os.environ.setdefault("KERAS_BACKEND", "tensorflow") == "tensorflow":
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow leaves it off on some AMD processors
@@ -41,7 +41,7 @@ def _silenced() -> Iterator[None]:
         os.close(saved)
 
 
-with _silenced():
+with _silenced(), startup.without_unused_imports(os.environ["KERAS_BACKEND"]):
     import keras
 
     TENSORFLOW = keras.backend.backend() == "tensorflow"

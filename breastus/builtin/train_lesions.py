@@ -14,7 +14,7 @@ from common.files import write_csv
 from common.networks.compact import compact
 from common.networks.trained import TrainedModel
 
-SETTINGS = {"finder": True, "epochs": 36, "partner_epochs": 12}
+SETTINGS = {"finder": True, "input_px": 112, "epochs": 28, "partner_epochs": 12}
 TRAINED_ON = "BUS-BRA and BUS-UCLM"
 CAUTIONS = ("The model's class noninvasive rests on four patients, so it hardly ever gives that answer.",)
 SPOT_CHECK_PATIENTS = 12  # every run tests on someone

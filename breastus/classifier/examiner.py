@@ -66,12 +66,12 @@ class Examiner:
         return bool(self.model.abouts[0].get("cropped"))
 
     @cached_property
-    def _members(self) -> list[tuple[Any, dict[str, np.ndarray]]]:
+    def _members(self) -> list[tuple[Any, dict[str, Any]]]:
         """Each network with its textures after its probabilities, and the training images' spread of those."""
         from breastus.classifier import novelty
 
         return [
-            (novelty.with_textures(network), {key: np.array(value) for key, value in about["novelty"].items()})
+            (novelty.with_textures(network, about["novelty"]), about["novelty"])
             for network, about in zip(self.model.networks, self.model.abouts, strict=True)
         ]
 

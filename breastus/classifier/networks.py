@@ -1,5 +1,6 @@
 """The networks. Each takes a grey region from 0 to 255, and gives class probabilities."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -41,14 +42,19 @@ def pretrained_features(x: Any, weights: pretrained.Weights) -> Any:
     return layers.GlobalAveragePooling2D()(backbones.resnet(x, weights, stages=3)[-1])
 
 
-def with_second_head(model: keras.Model, classes: int) -> keras.Model:
-    """For training: probabilities (sample, head, class), the model's own first and padded with zeros."""
+def with_further_heads(model: keras.Model, sizes: Sequence[int]) -> keras.Model:
+    """For training: probabilities (sample, head, class), the model's own first. Shorter heads are padded with zeros."""
     features = model.get_layer(IMAGE_LOGITS).input
-    second = layers.Dense(classes, kernel_initializer="zeros", name="exact_second_head")(features)
-    padding = ((0, 0), (0, classes - model.output.shape[1]))
-    first = keras.ops.pad(model.layers[-1].input, padding, constant_values=graphs.IMPOSSIBLE)
-    both = layers.Softmax(name="exact_probabilities")(keras.ops.stack([first, second], axis=1))
-    return keras.Model(model.input, both, name=model.name)
+    logits = [model.layers[-1].input]
+    for number, size in enumerate(sizes, start=1):
+        logits.append(layers.Dense(size, kernel_initializer="zeros", name=f"exact_further_head_{number}")(features))
+    widest = max(head.shape[1] for head in logits)
+    padded = [
+        keras.ops.pad(head, ((0, 0), (0, widest - head.shape[1])), constant_values=graphs.IMPOSSIBLE) for head in logits
+    ]
+    return keras.Model(
+        model.input, layers.Softmax(name="exact_probabilities")(keras.ops.stack(padded, axis=1)), name=model.name
+    )
 
 
 def add_to_logits(model: keras.Model, offsets: np.ndarray) -> None:

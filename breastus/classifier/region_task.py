@@ -46,8 +46,8 @@ class RegionTask(LesionTask, ClassifierTask[BreastRecipe]):
         from breastus.classifier import networks
 
         network = networks.build(self.recipe, len(self.samples.classes))
-        histologies = self.lesions.histologies.shape[1]
-        return networks.with_second_head(network, histologies) if histologies else network
+        sizes = [allowed.shape[1] for allowed in self.lesions.further_targets]
+        return networks.with_further_heads(network, sizes) if sizes else network
 
     def feed(self, split: Split, seed: int) -> Feed:
         recipe, samples, train = self.recipe, self.samples, self._with_lesion(split.train)
@@ -58,9 +58,12 @@ class RegionTask(LesionTask, ClassifierTask[BreastRecipe]):
         balanced = (counts > 0) & ~unboosted
         total = recipe.epoch_size or recipe.per_class * balanced.sum() or counts[balanced].sum() or counts.sum()
         targets = samples.targets
-        if histologies := self.lesions.histologies.shape[1]:
-            padded = np.pad(targets, ((0, 0), (0, histologies - targets.shape[1])))
-            targets = np.stack([padded, self.lesions.histologies], axis=1)
+        if self.lesions.further_targets:
+            of_heads = [targets, *self.lesions.further_targets]
+            widest = max(allowed.shape[1] for allowed in of_heads)
+            targets = np.stack(
+                [np.pad(allowed, ((0, 0), (0, widest - allowed.shape[1]))) for allowed in of_heads], axis=1
+            )
 
         def make(positions: np.ndarray, variants: np.ndarray, rng: np.random.Generator) -> Batch:
             chosen = train[positions]
@@ -138,7 +141,7 @@ class RegionTask(LesionTask, ClassifierTask[BreastRecipe]):
         return max(trials, key=lambda trial: next(row["val_accuracy"] for row in trial[1].history if row["best"]))
 
     def completed(self, network: "Model", split: Split) -> "Model":
-        """Without a second head, and with the logits of rarer classes raised."""
+        """Without further heads, and with the logits of rarer classes raised."""
         from breastus.classifier import networks
         from common.networks import graphs
 
@@ -165,8 +168,8 @@ class RegionTask(LesionTask, ClassifierTask[BreastRecipe]):
         probabilities = inference.in_batches(
             networks, lambda batch: images[batch].astype(np.float32), indices, 16, self.recipe.flip
         )
-        in_training_with_two_heads = probabilities.ndim == 3
-        return probabilities[:, 0, : len(self.samples.classes)] if in_training_with_two_heads else probabilities
+        has_further_heads = probabilities.ndim == 3
+        return probabilities[:, 0, : len(self.samples.classes)] if has_further_heads else probabilities
 
     def merging(self, model: TrainedModel[BreastRecipe]) -> np.ndarray:
         if model.classes == self.samples.classes:

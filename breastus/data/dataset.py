@@ -34,7 +34,7 @@ class Lesions:
     regions: np.ndarray  # (n, side, side) uint8, with slack
     masks: np.ndarray  # like `regions`, for the hand-crafted features and for painting calipers; otherwise empty
     scenes: list[Scene | None]  # for training an outliner or a finder
-    histologies: np.ndarray  # (n, histology) targets of a second head; no columns without one
+    further_targets: list[np.ndarray]  # (n, class) for each further head that helps training
     sides: np.ndarray  # benign, malignant, normal, or empty
     markings: np.ndarray  # mask, box, cropped or nothing
     malignant_classes: list[str]
@@ -101,14 +101,18 @@ def read_data_set(
 
     sources = [(number, area) for number in truths for area in range(len(readings[number][1]))]
     numbers, found = [number for number, _ in sources], [readings[number][1][area] for number, area in sources]
-    histologies = np.empty((len(sources), 0), np.float32)
-    if not model and recipe.histology_head and recipe.task == "malignancy":
-        histologies = targets.histology_targets([diagnoses[number] for number in numbers])
+    rows, further_targets = manifest.rows.loc[numbers], []
+    if not model and recipe.histology_head:
+        further_targets.append(
+            targets.histology_targets([diagnoses[number] for number in numbers], list(rows["label"]))
+        )
+    if not model and recipe.birads_head and birads.COLUMN in rows:
+        further_targets.append(targets.birads_targets(list(rows[birads.COLUMN])))
     lesions = Lesions(
         np.array([sample.region for sample in found], np.uint8).reshape(-1, stored_px(recipe), stored_px(recipe)),
         np.array([sample.mask for sample in found if sample.mask is not None], bool),
         [sample.scene for sample in found],
-        histologies,
+        [allowed for allowed in further_targets if allowed.size],
         np.array([diagnoses[number].side for number in numbers], str),
         np.array([sample.marking for sample in found], str),
         malignant if malignant and len(malignant) < len(classes) else [],
@@ -127,7 +131,7 @@ def read_data_set(
         pd.DataFrame(table),
         classes,
         Prints.of(hashes),
-        fingerprint=digest(lesions.regions, lesions.masks, histologies, lesions.markings),
+        fingerprint=digest(lesions.regions, lesions.masks, lesions.markings, *further_targets),
         used_columns=COLUMNS,
         targets=allowed[pd.Index(truths).get_indexer(numbers)],
         keep=keep,

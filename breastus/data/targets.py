@@ -4,8 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from breastus import birads
 from breastus.labels import HISTOLOGY, MALIGNANCY, MALIGNANT, NORMAL, Diagnosis
 from common.loaders.manifests import Manifest, row_list
+from common.loaders.tables import canonical
 
 
 def choose_classes(manifest: Manifest, diagnoses: Collection[Diagnosis], task: str) -> tuple[str, ...]:
@@ -86,10 +88,26 @@ def assign(
     return truths, np.array(allowed).reshape(len(truths), len(classes))
 
 
-def histology_targets(diagnoses: Sequence[Diagnosis]) -> np.ndarray:
-    """(sample, histology) for a second head. A sample with no histology may be any on its side."""
-    known = sorted({(found.histology, found.side) for found in diagnoses if found.histology})
+def histology_targets(diagnoses: Sequence[Diagnosis], labels: Sequence[str]) -> np.ndarray:
+    """(sample, histology) for a further head, in which each side's other histology is one more class.
+
+    A sample labelled only benign or malignant may be any on its side.
+    """
+    kinds = [
+        (found.histology or ("" if canonical(label) in MALIGNANCY else "other"), found.side)
+        for found, label in zip(diagnoses, labels, strict=True)
+    ]
+    known = sorted({kind for kind in kinds if kind[0] and kind[1] != NORMAL})
     if len(known) < 3:  # these say no more than benign or malignant
         known = []
-    allowed = [[found.side == side and found.histology in ("", name) for name, side in known] for found in diagnoses]
-    return np.array(allowed, np.float32).reshape(len(diagnoses), len(known))
+    allowed = [
+        [side == known_side and name in ("", known_name) for known_name, known_side in known] for name, side in kinds
+    ]
+    return np.array(allowed, np.float32).reshape(len(kinds), len(known))
+
+
+def birads_targets(categories: Sequence[str]) -> np.ndarray:
+    """(sample, category from 2 to 5) for a further head. A sample with any other cell teaches it nothing."""
+    numbers = [(birads.category(text) or "")[:1] for text in categories]
+    allowed = np.equal.outer(np.array(numbers, str), ["2", "3", "4", "5"]).astype(np.float32)
+    return allowed if allowed.any(axis=0).sum() > 1 else allowed[:, :0]

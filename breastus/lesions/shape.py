@@ -2,8 +2,6 @@
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
-from scipy.signal import find_peaks
 
 MEASURES = (
     "depth_to_width",
@@ -23,6 +21,8 @@ _POINTS = 128
 
 def measure(mask: np.ndarray) -> np.ndarray:
     """`MEASURES` of the largest part of a mask with square pixels. Skewed ones are logarithms."""
+    from scipy.signal import find_peaks  # which takes half a second to import
+
     outline = _outline(mask)
     width, depth = np.ptp(outline, axis=0) + 1e-3
     hull = cv2.convexHull(outline)
@@ -59,6 +59,8 @@ def measure(mask: np.ndarray) -> np.ndarray:
 
 def _outline(mask: np.ndarray) -> np.ndarray:
     """Evenly spaced (x, y) points, smoothed enough to lose the pixel staircase."""
+    from scipy.ndimage import gaussian_filter1d
+
     contours, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     points = gaussian_filter1d(max(contours, key=len)[:, 0].astype(float), 1.5, axis=0, mode="wrap")
     closed = np.vstack([points, points[:1]])

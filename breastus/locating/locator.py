@@ -16,8 +16,8 @@ from breastus.recipes import BreastRecipe
 from common.networks import inference, model_files
 from common.networks.trained import BUILTIN, TrainedModel
 
-# These three were chosen on validation patients, to find 19 cancers in 20.
-LEAST_PEAK = 0.35  # the probability that some pixel of a finding must reach
+# Chosen on validation patients, so that under a fifth of normal images have a finding.
+LEAST_PEAK = 0.95  # the probability that some pixel of a finding must reach
 EDGE = 0.2  # the probability at which it ends
 LEAST_SHARE = 0.002  # of the scan field's area
 LEAST_OVERLAP = 0.25  # of an outline's box and the box that it was drawn from, as intersection over union

@@ -10,7 +10,7 @@ from common.files import write_bytes
 
 WEIGHTS = "model.weights.h5"
 SMALLEST_KERNEL = 10_000  # weights. Smaller arrays stay as they are
-LEVELS = 16  # at least, to a standard deviation of the weights that feed one unit
+LEVELS = 10  # at least, to a standard deviation of the weights that feed one unit
 
 
 def compact(path: Path) -> None:

@@ -84,14 +84,23 @@ def test_the_command_with_boxes_views_and_heat_maps(command, breast_run, predict
     assert "2 images and 1 --box" in command("breastus", *line, *options[:2])[2]
 
 
-def test_a_second_head_learns_the_histology_and_is_left_out_of_the_model(breast_data, fresh, tmp_path):
+def test_further_heads_learn_histology_and_birads_and_are_left_out_of_the_model(breast_data, fresh, tmp_path):
     table = manifest_of(breast_data)
-    table.loc[:1, "label"] = "lipoma"
-    settings = SHORT_BREAST | {"task": "malignancy", "histology_head": True, "sharpness": 1, "epochs": 25}
+    table.loc[:3, "label"] = ["lipoma", "lipoma", "malignant", "malignant"]
+    table["birads"] = table["label"].map({"cyst": "2", "invasive": "4c", "lipoma": "0"})
+    settings = SHORT_BREAST | {
+        "task": "malignancy",
+        "histology_head": True,
+        "birads_head": True,
+        "sharpness": 1,
+        "epochs": 25,
+    }
     data = saved(table, tmp_path / "data")
     (task,) = prepare(data, [changed(FAST, settings)], None)
-    by_label = dict(zip(table["label"], task.lesions.histologies.tolist(), strict=True))
-    assert (by_label["lipoma"], by_label["cyst"], by_label["invasive"]) == ([1, 1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0])
+    histology, birads = (dict(zip(table["label"], head.tolist(), strict=True)) for head in task.lesions.further_targets)
+    assert (histology["cyst"], histology["lipoma"]) == ([1, 0, 0, 0, 0], [0, 0, 0, 0, 1])
+    assert histology["malignant"] == [0, 0, 1, 1, 0]
+    assert (birads["cyst"], birads["invasive"], birads["lipoma"]) == ([1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 0])
 
     run = api.train(data, tmp_path / "run", settings=settings)
     assert keras.saving.load_model(run.model_files[0]).output.shape == (None, 2)
