@@ -16,10 +16,12 @@ WORKERS ?= 2
 PYTEST = TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1 OMP_NUM_THREADS=1 \
 	$(BIN)/pytest -q --numprocesses $(WORKERS) --dist loadfile
 
-.PHONY: help setup demo train-ild cv-breast report data builtin lint test test-quick test-real bench
+.PHONY: help setup demo map-ild predict-breast train-ild cv-breast report data builtin lint test test-quick test-real bench
 
 help:
-	@echo 'make demo                    both applications on phantoms, and the report'
+	@echo 'make map-ild DATA=SCAN       map a chest CT with the built-in model, into runs/maps'
+	@echo 'make predict-breast          [DATA=IMAGE] find and classify lesions with the built-in model, into runs/lesions'
+	@echo 'make demo                    both built-in models; then training on phantoms, and the report'
 	@echo 'make train-ild | cv-breast   [DATA=...] [RECIPE=fast|best|paper] [OUT=...] [ARGS=...]'
 	@echo 'make report                  every run under runs/ into runs/report.html'
 	@echo 'make data                    download BUS-BRA into data/'
@@ -46,6 +48,13 @@ setup: .venv/installed
 data/phantoms/%/manifest.csv: | .venv/installed
 	$(BIN)/$* phantom --out $(@D)
 
+map-ild: setup $(if $(DATA),,data/phantoms/lungild/manifest.csv)
+	$(BIN)/lungild map builtin "$${DATA:-data/phantoms/lungild/scans/phantom01.nii.gz}" --out "$${OUT:-runs/maps}" $(ARGS)
+
+predict-breast: setup
+	$(BIN)/breastus predict builtin "$${DATA:-docs/example-lesion.png}" --sheets "$${OUT:-runs/lesions}" \
+		--out "$${OUT:-runs/lesions}/answers.csv" $(ARGS)
+
 train-ild: setup $(if $(DATA),,data/phantoms/lungild/manifest.csv)
 	$(BIN)/lungild train "$${DATA:-data/phantoms/lungild}" $(recipe) --out $(call run-folder,ild) $(ARGS)
 
@@ -56,8 +65,9 @@ report: setup
 	$(BIN)/lungild report runs --out runs/report.html
 
 demo: setup
+	$(MAKE) predict-breast DATA= OUT= ARGS=
+	$(MAKE) map-ild DATA= OUT=runs/maps-phantom ARGS=
 	$(MAKE) train-ild cv-breast DATA= OUT= RECIPE=fast
-	$(BIN)/lungild map runs/ild-phantoms-fast data/phantoms/lungild/scans/phantom01.nii.gz --out runs/maps
 	$(MAKE) report
 
 data: setup
@@ -90,3 +100,4 @@ bench: setup
 	$(BIN)/python benchmarks/feeding.py
 	$(BIN)/python benchmarks/mapping.py $(if $(DATA),"$$DATA/ct/ricord-hrct")
 	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/builtin.py $(if $(DATA),"$$DATA")

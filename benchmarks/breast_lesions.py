@@ -51,7 +51,7 @@ def answers(examiner, lesions, masks):
     for findings, mask in zip(examiner.examine([lesion] for lesion in lesions), masks, strict=True):
         leading = gravest(findings, model)
         likelihood = np.nan_to_num(leading.probabilities[np.isin(model.classes, model.positive_classes)].sum())
-        areas = [finding.outlined.area() for finding in findings if finding.number]
+        areas = [finding.shown.area() for finding in findings if finding.number]
         drawn = np.any([np.zeros_like(mask), *areas], axis=0)
         row = {"likelihood": likelihood, "suspicious": likelihood >= model.threshold, "any": bool(areas)}
         row |= {

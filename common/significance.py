@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+import scipy  # whose `stats` loads on first use: it takes a third of a second
 
 from common.errors import InputError
 from common.evaluation import intervals, roc
@@ -37,13 +37,15 @@ def _tested(auc_a: float, auc_b: float, variance: float, freedom: float = np.inf
         statistic = 0.0
     else:
         statistic = float((auc_a - auc_b) / error) if error > intervals.NEGLIGIBLE else np.nan
-    return Difference(float(auc_a), float(auc_b), error, statistic, float(2 * stats.t.sf(abs(statistic), freedom)))
+    return Difference(
+        float(auc_a), float(auc_b), error, statistic, float(2 * scipy.stats.t.sf(abs(statistic), freedom))
+    )
 
 
 def _placements(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For (method, case) scores: the share of negatives that each positive beats, and the reverse."""
-    ranks = stats.rankdata(scores, axis=1)
-    hits, misses = (ranks[:, side] - stats.rankdata(scores[:, side], axis=1) for side in (positive, ~positive))
+    ranks = scipy.stats.rankdata(scores, axis=1)
+    hits, misses = (ranks[:, side] - scipy.stats.rankdata(scores[:, side], axis=1) for side in (positive, ~positive))
     return hits / (~positive).sum(), 1 - misses / positive.sum()
 
 
@@ -68,7 +70,7 @@ def _resampled_aucs(positive: np.ndarray, score: np.ndarray, patient: np.ndarray
     """The AUC in `RESAMPLES` draws of patients, which are the same at every call; NaN where a side is missing."""
     level, patients = np.unique(score, return_inverse=True)[1], patient.max() + 1
     positives, negatives = (
-        sparse.csr_array((np.ones(side.sum()), (level[side], patient[side])), (level.max() + 1, patients))
+        scipy.sparse.csr_array((np.ones(side.sum()), (level[side], patient[side])), (level.max() + 1, patients))
         for side in (positive, ~positive)
     )
 

@@ -51,7 +51,8 @@ def test_the_readme_runs(command, lung_data, breast_data, tmp_path, monkeypatch)
     stand_ins = {
         "my-scans": lung_data,
         "data/BUSBRA": breast_data,
-        "lesion.png": breast_data / "images/phantom001-1.png",
+        "image.png": breast_data / "images/phantom001-1.png",
+        "docs": ROOT / "docs",
     }
     for name, target in (
         stand_ins | {"data/phantoms/lungild": lung_data, "data/phantoms/breastus": breast_data}
@@ -74,8 +75,9 @@ def test_the_readme_runs(command, lung_data, breast_data, tmp_path, monkeypatch)
                 status, output, errors = command(*call)
                 assert status == 0 and output, (line, errors)
                 printed[call[1]] = output
+    assert (tmp_path / "runs/lesions/example-lesion-sheet.png").exists()
     assert (tmp_path / "runs/report.html").read_text().count("<h2>") == 6
-    assert (tmp_path / "maps/patient1/overlay.png").exists() and "malignancy" in printed["predict"]
+    assert (tmp_path / "runs/maps/patient1/overlay.png").exists() and "malignancy" in printed["predict"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -16,7 +16,7 @@ def place(finding: Finding) -> dict[str, Any]:
     """Its number and box. A ready crop's box is the whole image."""
     if finding.number is None:
         return dict.fromkeys(PLACE)
-    return dict(zip(PLACE, (finding.number, *map(round, finding.lesion.bounds(1))), strict=True))
+    return dict(zip(PLACE, (finding.number, *map(round, finding.classified.bounds(1))), strict=True))
 
 
 def answer(

@@ -31,7 +31,7 @@ def textures(model: keras.Model, layer: str) -> Any:
 
 def with_textures(model: keras.Model, fitted: dict[str, Any]) -> keras.Model:
     """A model whose output is the probabilities, followed by the `textures`."""
-    layer = fitted.get("layer") or texture_layer(model, model.inputs[0].shape[1] / 8)  # 0.3.0 stored no name
+    layer = fitted.get("layer") or texture_layer(model, model.inputs[0].shape[1] / 8)  # 0.2.0 stored no name
     both = keras.layers.Concatenate(name="exact_with_textures")([model.output, textures(model, layer)])
     return graphs.submodel(model.input, both)
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from breastus.lesions import echo, shape
-from breastus.lesions.lesion import Lesion
+from breastus.lesions.lesion import Lesion, box_around
 from breastus.lesions.scenes import contour_of
 from breastus.recipes import FAST
 
@@ -39,7 +39,8 @@ def describe(lesion: Lesion) -> Description:
     longest = max(pdist(hull * pixel).max(initial=0) + pixel.min(), width, depth)
     of_shape = dict(zip(shape.MEASURES, shape.measure(lesion.square_mask()), strict=True))
     framing = replace(FAST, fill="edge", **echo.FRAMING)  # type: ignore[arg-type]
-    of_echo = dict(zip(echo.MEASURES, echo.measure(lesion.region(framing), lesion.region(framing, mask)), strict=True))
+    scan = _without_black_frame(lesion)
+    of_echo = dict(zip(echo.MEASURES, echo.measure(scan.region(framing), scan.region(framing, scan.mask)), strict=True))
     return Description(
         "mm" if spacing else "px",
         float(longest),
@@ -50,3 +51,10 @@ def describe(lesion: Lesion) -> Description:
         float(np.exp(of_echo["echo_level"])),
         float(np.exp(of_echo["posterior_echo"])),
     )
+
+
+def _without_black_frame(lesion: Lesion) -> Lesion:
+    """Black beside the scan is no tissue to compare with."""
+    x, y, width, height = cv2.boundingRect(lesion.picture.grey | lesion.area())
+    grey, mask = (layer[y : y + height, x : x + width] for layer in (lesion.picture.grey, lesion.area()))
+    return Lesion(replace(lesion.picture, grey=grey), box_around(mask), mask)

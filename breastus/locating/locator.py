@@ -42,11 +42,8 @@ class Locator:
         if (name, own) not in self._networks:
             source = self.model if own else TrainedModel.open(BUILTIN, BreastRecipe)
             self._networks[name, own] = model_files.load_companion(source.companions[name], self.model.recipe.precision)
-        batch = np.array(images, np.float32)[..., None]
-        size = inference.batch_size(len(batch))
-        return inference.in_batches([self._networks[name, own]], lambda part: part, batch, size, inference.MIRROR)[
-            ..., 0
-        ]
+        both = inference.with_flipped(np.array(images, np.float32)[..., None], inference.MIRROR)
+        return inference.mean_of_views(inference.in_slices(self._networks[name, own], both), inference.MIRROR)[..., 0]
 
     def find(self, lesions: Sequence[Lesion], fields: Sequence[Box]) -> list[list[Lesion]]:
         """For each image, a lesion with a rough box for each finding, the surest first. A point gives exactly one."""
@@ -80,6 +77,8 @@ class Locator:
             mask = _largest_area(views.unwarped(probabilities, matrix, lesion.picture.grey.shape) > 0.5)
             drawn = box_around(mask)
             fits = min(drawn[2:]) >= SMALLEST_PX and overlap(drawn, box) >= LEAST_OVERLAP
+            if lesion.point:  # a neighbour is not the lesion that was meant
+                fits = fits and overlap(drawn, (lesion.point[0] - 2, lesion.point[1] - 2, 5, 5)) > 0
             outlined.append(replace(lesion, box=drawn, mask=mask) if fits else lesion)
         return outlined
 

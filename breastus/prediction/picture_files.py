@@ -63,7 +63,7 @@ class PictureFiles:
         for order, (finding, answer) in enumerate(zip(findings, answers, strict=True), start=1):
             if finding.number is None or self.folders.keys() <= {"outlines"}:
                 continue
-            heat = None if answer["flag"] else self._explainer.heat(finding.lesion, answer["prediction"])
+            heat = None if answer["flag"] else self._explainer.heat(finding.classified, answer["prediction"])
             model = self.examiner.model
             if "sheets" in self.folders:
                 page = sheet.sheet(self.ids[number], finding, answer, heat, model)
@@ -101,7 +101,7 @@ def _numbered(findings: Sequence[Finding]) -> np.ndarray:
     numbers = np.zeros(findings[0].given.picture.grey.shape, np.uint8)
     for finding in reversed(findings):
         if finding.number is not None:
-            numbers[finding.outlined.area()] = finding.number
+            numbers[finding.shown.area()] = finding.number
     return numbers
 
 

@@ -19,7 +19,7 @@ from breastus.recipes import BreastRecipe
 from common.networks.trained import TrainedModel
 
 PANEL_PX, HEAT_MAP_PANEL_PX, GAP_PX = 440, 320, 20
-SHOWN_MARGIN = 2.0  # a sheet's panels over the lesion
+SHOWN_MARGIN = 2.0  # a sheet's panels over the lesion, where the scan is that large
 WHITE, GREY, YELLOW, ORANGE, GROUND = "#ffffff", "#a8b0b8", (255, 214, 10), "#ff9f6b", "#14181c"
 Model = TrainedModel[BreastRecipe]
 
@@ -27,16 +27,18 @@ Model = TrainedModel[BreastRecipe]
 def sheet(name: str, finding: Finding, answer: dict[str, Any], heat: np.ndarray | None, model: Model) -> Image.Image:
     """`heat` covers the networks' input, and is None where there is no answer."""
     lesion, recipe = _framed(finding), model.recipe
-    framing = replace(recipe, square=True, margin=SHOWN_MARGIN, input_px=PANEL_PX, fill="black")
     # A ready crop has no more to show than itself.
     lesion = replace(lesion, box=lesion.bounds(recipe.margin))
+    scan_over_lesion = max(cv2.boundingRect(lesion.picture.grey)[2:]) / max(lesion.bounds(1)[2:])
+    margin = float(np.clip(scan_over_lesion, 1.1, SHOWN_MARGIN))
+    framing = replace(recipe, square=True, margin=margin, input_px=PANEL_PX, fill="black")
     grey = centre(lesion.region(framing), PANEL_PX)
     outlined = cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
-    if finding.outlined.is_outlined:
-        area = centre(lesion.region(framing, 255 * finding.outlined.area()), PANEL_PX) > 127
+    if finding.shown.is_outlined:
+        area = centre(lesion.region(framing, 255 * finding.shown.area()), PANEL_PX) > 127
         contours, _ = cv2.findContours(area.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
         cv2.drawContours(outlined, contours, -1, YELLOW, 1, cv2.LINE_AA)
-    level = None if heat is None else _widened(heat, lesion, recipe)
+    level = None if heat is None else _widened(heat, lesion, recipe, margin)
 
     left, right = _answer_lines(answer, model), _measure_lines(finding)
     footer = [line for note in _notes(model) for line in textwrap.wrap(note, 125)]
@@ -53,7 +55,7 @@ def sheet(name: str, finding: Finding, answer: dict[str, Any], heat: np.ndarray 
     for x, lines in ((GAP_PX, left), (second, right)):
         for index, (label, value) in enumerate(lines):
             colour = ORANGE if value.startswith("suspicious") else WHITE
-            draw.text((x, top + 28 * index), label[:30], GREY, _font(15))
+            draw.text((x, top + 28 * index), label[:32], GREY, _font(15))
             draw.text((x + PANEL_PX - 16, top + 28 * index), value, colour, _font(15), anchor="ra")
     draw.multiline_text((GAP_PX, bottom), "\n".join(footer), GREY, _font(13), spacing=6)
     return page
@@ -76,15 +78,15 @@ def heat_map(finding: Finding, answer: dict[str, Any], heat: np.ndarray | None, 
 
 def _framed(finding: Finding) -> Lesion:
     """The networks' box, on the picture without its banner."""
-    return replace(finding.lesion, picture=finding.outlined.picture)
+    return replace(finding.classified, picture=finding.shown.picture)
 
 
-def _widened(heat: np.ndarray, lesion: Lesion, recipe: BreastRecipe) -> np.ndarray:
+def _widened(heat: np.ndarray, lesion: Lesion, recipe: BreastRecipe, margin: float) -> np.ndarray:
     """The heat of the networks' input, in its place on a sheet's panel."""
     _, _, width, height = lesion.bounds(1)
     sides = np.array([width, height * lesion.aspect])
     shares = np.ones(2) if recipe.square else sides / sides.max()
-    scale = PANEL_PX / len(heat) * shares * recipe.margin / SHOWN_MARGIN
+    scale = PANEL_PX / len(heat) * shares * recipe.margin / margin
     matrix = np.column_stack([np.diag(scale), (PANEL_PX - 1) / 2 - scale * (len(heat) - 1) / 2])
     return cv2.warpAffine(heat, matrix, (PANEL_PX, PANEL_PX))
 
@@ -117,9 +119,9 @@ def _answer_lines(answer: dict[str, Any], model: Model) -> list[tuple[str, str]]
 
 
 def _measure_lines(finding: Finding) -> list[tuple[str, str]]:
-    if not finding.outlined.is_outlined:
+    if not finding.shown.is_outlined:
         return [("Measures", "none without an outline")]
-    lesion = describe(finding.outlined)
+    lesion = describe(finding.shown)
     digits, unit = (1, "mm") if lesion.unit == "mm" else (0, "px (not calibrated)")
     return [
         ("Longest diameter", f"{lesion.longest:.{digits}f} {unit}"),
@@ -133,9 +135,9 @@ def _measure_lines(finding: Finding) -> list[tuple[str, str]]:
 
 
 def _outline_caption(finding: Finding) -> str:
-    if not finding.outlined.is_outlined:
+    if not finding.shown.is_outlined:
         return "No outline could be drawn"
-    return "The outline that was given" if finding.outlined.mask is finding.given.mask else "Model-labelled outline"
+    return "The outline that was given" if finding.shown.mask is finding.given.mask else "Model-labelled outline"
 
 
 def _notes(model: Model) -> list[str]:

@@ -35,7 +35,7 @@ class Manifest:
         if self.path.is_file():
             self.inputs.add(self.path)
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         return self.path if self.path.is_dir() else self.path.parent
 

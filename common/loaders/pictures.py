@@ -5,6 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pandas as pd
 
 from common.errors import InputError, reading
 from common.loaders import dicom, picture_dicom, picture_files
@@ -99,7 +100,7 @@ def read_mask(path: Path, picture: Picture | None = None) -> np.ndarray:
     decoded = _mask_frame(path, picture)
     contrast = _contrast(decoded.pixels)
     threshold = 0
-    if decoded.lossy or len(np.unique(contrast[contrast > 0])) > MOST_MASK_LEVELS:
+    if decoded.lossy or len(pd.unique(contrast[contrast > 0])) > MOST_MASK_LEVELS:
         threshold = contrast.max() / 2  # where a blurred edge truly lies
         full = contrast > 0.9 * contrast.max()
         shaded = (contrast > 0.06 * contrast.max()) & ~full
@@ -152,6 +153,12 @@ def _contrast(pixels: np.ndarray) -> np.ndarray:
     if pixels.ndim == 3 and pixels.shape[-1] == 4 and np.ptp(pixels[..., 3]):
         painted = _on_black(pixels)
         pixels = painted if painted.any() else pixels[..., 3]
+    if (
+        pixels.ndim == 2
+        and pixels.dtype == np.uint8
+        and not (pixels[0].any() or pixels[-1].any() or pixels[:, 0].any())
+    ):
+        return pixels  # the commonest kind, whose ground is plainly black
     layers = np.atleast_3d(pixels)[..., :3].astype(np.float32)
     # The ground is black, unless another colour runs nearly all round the edge of something else.
     edge = np.concatenate([layers[0], layers[-1], layers[:, 0], layers[:, -1]])

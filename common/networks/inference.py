@@ -34,9 +34,11 @@ def mean_of_views(output: np.ndarray, flip: Axes) -> np.ndarray:
     return (plain + _flipped(flipped, flip)) / 2
 
 
-def batch_size(samples: int) -> int:
-    """For `in_batches`, where one sample may come or thousands: two sizes, so that at most two are compiled."""
-    return 1 if samples <= 3 else 8
+def in_slices(network: "Model", inputs: Inputs) -> np.ndarray:
+    """Its output for a few samples or for many. Batches have one of two sizes, so at most two are compiled."""
+    count = len(inputs[0] if isinstance(inputs, tuple) else inputs)
+    size = 2 if count <= 6 else 16
+    return in_batches([network], lambda batch: _each(lambda array: array[batch], inputs), np.arange(count), size)
 
 
 def in_batches(

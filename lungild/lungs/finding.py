@@ -1,5 +1,6 @@
 """Finding the right and left lung of a scan, and refusing a scan that shows too little of them."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -72,7 +73,10 @@ def segment_file(
     outputs.require_file(out, "lung mask", _is_lung_mask, inputs=voxel_files(scan), overwrite=overwrite)
     if not out.name.lower().endswith(NIFTI):
         raise InputError(f"{out} must end in .nii.gz or .nii.")
-    read = read_scan(scan, series)
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(read_scan, scan, series)
+        segmenter.shipped_network()
+        read = reading.result()
     lungs = find_lungs(read, scan)
     write_volume(out, lungs, read.grid, description=DESCRIPTION)
     right, left = (float((lungs == side).sum(axis=(1, 2)) @ read.grid.voxel_ml) for side in (RIGHT, LEFT))

@@ -25,8 +25,7 @@ def test_the_page_leads_from_an_export_to_the_tables(command, breast_run, tmp_pa
     table.loc[30:, "label"] = "lipoma"
     assert set(blocks(PAGE, "csv")[0].split()[0].split(",")) <= set(table)
     table.assign(pathology=np.where(table["label"] == "lipoma", "benign", "")).to_csv(manifest, index=False)
-    (tmp_path / "runs").mkdir()
-    (tmp_path / "runs/breast").symlink_to(breast_run.folder)
+    (tmp_path / "builtin").symlink_to(breast_run.folder)  # a model that knows phantoms, and answers for them all
 
     for line in blocks(PAGE, "sh")[0].splitlines():
         status, output, errors = command(*shlex.split(line))
@@ -37,7 +36,7 @@ def test_the_page_leads_from_an_export_to_the_tables(command, breast_run, tmp_pa
     flow, cohort, aucs = (
         pd.read_csv(io.StringIO(files[f"validation-{n}.csv"])) for n in ("flow", "cohort", "reader-auc")
     )
-    assert flow["Rows"][:2].tolist() == [32, 2] and flow["Patients"].tolist() == [16, 1, 15, 15]
+    assert flow["Rows"][:2].tolist() == [32, 0] and flow["Images"].dropna().tolist() == [2, 30, 30]
     assert cohort.query("Characteristic == 'birads'")["Value"].tolist() == ["2", "3", "5", "4a"]
     assert cohort.query("Characteristic == 'age'")["All"].item() == 47
     cancer = table["label"][:30].str.contains("invasive")
