@@ -1,6 +1,6 @@
 """The three recipes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -16,6 +16,14 @@ NETWORKS = {
     "resnet": "a ResNet without its last stage",
     "alexnet": "AlexNet",
     "features": "discriminant analysis of nine lesion features (after Hizukuri et al., 2013)",
+}
+NEAREST = {
+    "malignant": "invasive",
+    "benign": "fibroadenoma",
+    "invasive": "malignant",
+    "noninvasive": "malignant",
+    "fibroadenoma": "benign",
+    "cyst": "benign",
 }
 OF_PAPER_NETWORK = ("convolutions", "width", "dense_units")
 
@@ -82,6 +90,10 @@ class BreastRecipe(Recipe):
         rates = {"learning_rate": 2e-4, "partner_learning_rate": min(1e-4, self.partner_learning_rate / 3)}
         left_out = dict.fromkeys(("histology_head", "birads_head", "search", "outline"), False)
         return BEST if self.network == "resnet" else FAST, rates | left_out
+
+    def nearest_class(self, name: str, classes: Sequence[str]) -> str | None:
+        """A side starts from its commonest histology, and a histology from its side."""
+        return next((known for known in (name, NEAREST.get(name)) if known in classes), None)
 
     def idle_settings(self) -> set[str]:
         idle = {"outline", "coarse_labels", "lift"} if self.task == "malignancy" else {"outline"}

@@ -1,7 +1,7 @@
 """The settings that every run has, changing them by name, and describing them for a methods text."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
@@ -104,6 +104,10 @@ class Recipe:
     def fine_tuning(self) -> tuple["Recipe", dict[str, Any]]:
         """The recipe whose schedule fine-tunes a model of this one, and further changes for that."""
         return self, {}
+
+    def nearest_class(self, name: str, classes: Sequence[str]) -> str | None:
+        """Which of a trained model's `classes` a class starts from in fine-tuning, if any."""
+        return name if name in classes else None
 
     def model_phrase(self) -> str:
         """What one fold's model is, to follow "The model was"."""

@@ -1,4 +1,4 @@
-"""Painting a sonographer's calipers and notes on training images, so that a network learns to ignore them."""
+"""A sonographer's calipers and notes: painted on training images so that networks ignore them, and wiped off again."""
 
 import cv2
 import numpy as np
@@ -6,6 +6,13 @@ import numpy as np
 from breastus.lesions.scenes import contour_of
 
 _LETTERS = list("ABCDEILMNORSTQ 0123.")
+
+
+def without_calipers(grey: np.ndarray) -> np.ndarray:
+    """A scan of about 450 pixels, in which thin white strokes take the grey of the tissue around them."""
+    above_surroundings = cv2.morphologyEx(grey, cv2.MORPH_TOPHAT, np.ones((7, 7), np.uint8))
+    strokes = cv2.dilate(((above_surroundings > 100) & (grey > 215)).view(np.uint8), np.ones((3, 3), np.uint8))
+    return np.where(strokes, cv2.medianBlur(grey, 15), grey) if strokes.any() else grey
 
 
 def with_calipers(grey: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:

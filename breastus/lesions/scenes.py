@@ -20,12 +20,8 @@ class Scene:
 
     @classmethod
     def of(cls, lesion: Lesion, field: tuple[int, int, int, int]) -> "Scene":
-        x, y, width, height = field
-        scale = min(1, LONGEST_PX / max(width, height))
-        size = (max(1, round(width * scale)), max(1, round(height * scale)))
-        grey = cv2.resize(lesion.picture.grey[y : y + height, x : x + width], size, interpolation=cv2.INTER_AREA)
         outline = contour_of(lesion.area()) if lesion.box else np.empty((0, 2), np.int32)
-        return cls(grey, np.array(field), outline, lesion.is_outlined)
+        return cls(scan_in(lesion.picture.grey, field), np.array(field), outline, lesion.is_outlined)
 
     def mask(self, outlines: Sequence[np.ndarray]) -> np.ndarray:
         """The areas of some outlines of this picture, as 0 and 1 at the size of `grey`."""
@@ -34,6 +30,14 @@ class Scene:
         for outline in filter(len, outlines):
             cv2.fillPoly(mask, [np.rint((outline - self.field[:2] + 0.5) * scale - 0.5).astype(np.int32)], 1)
         return mask
+
+
+def scan_in(grey: np.ndarray, field: tuple[int, int, int, int]) -> np.ndarray:
+    """That part of a picture, at most `LONGEST_PX` across."""
+    x, y, width, height = field
+    scale = min(1, LONGEST_PX / max(width, height))
+    size = (max(1, round(width * scale)), max(1, round(height * scale)))
+    return cv2.resize(grey[y : y + height, x : x + width], size, interpolation=cv2.INTER_AREA)
 
 
 def contour_of(mask: np.ndarray) -> np.ndarray:

@@ -9,8 +9,10 @@ import cv2
 import numpy as np
 
 from breastus.lesions.boxes import Box, overlap
+from breastus.lesions.calipers import without_calipers
 from breastus.lesions.lesion import Lesion, Point, box_around
 from breastus.lesions.reading import SMALLEST_PX
+from breastus.lesions.scenes import scan_in
 from breastus.locating import views
 from breastus.recipes import BreastRecipe
 from common.networks import inference, model_files
@@ -45,15 +47,14 @@ class Locator:
         both = inference.with_flipped(np.array(images, np.float32)[..., None], inference.MIRROR)
         return inference.mean_of_views(inference.in_slices(self._networks[name, own], both), inference.MIRROR)[..., 0]
 
-    def find(self, lesions: Sequence[Lesion], fields: Sequence[Box]) -> list[list[Lesion]]:
+    def find(self, lesions: Sequence[Lesion], fields: Sequence[tuple[int, int, int, int]]) -> list[list[Lesion]]:
         """For each image, a lesion with a rough box for each finding, the surest first. A point gives exactly one."""
         if not lesions:
             return []
-        matrices = [views.view_matrix(field, views.FINDER_PX) for field in fields]
-        images = [
-            views.warped(lesion.picture.grey, matrix, views.FINDER_PX)
-            for lesion, matrix in zip(lesions, matrices, strict=True)
+        scans = [
+            without_calipers(scan_in(lesion.picture.grey, field)) for lesion, field in zip(lesions, fields, strict=True)
         ]
+        images = [views.warped(scan, views.whole_matrix(scan), views.FINDER_PX) for scan in scans]
         found = []
         maps = self._maps(views.FINDER, images, own=self.has_own(views.FINDER))
         for lesion, field, probabilities in zip(lesions, fields, maps, strict=True):

@@ -164,7 +164,7 @@ class Searching(_Segmenting):
         scene = self._scene(index)
         grey, mask = scene.grey, scene.mask(self._outlines_of_image[self.image_keys[index]])
         if not rng:
-            return grey, mask, views.view_matrix(np.r_[0, 0, grey.shape[::-1]], self.PX)
+            return grey, mask, views.whole_matrix(grey)
         has_lesion = mask.any()
         if has_lesion and rng.random() < 0.2:
             grey = calipers.with_calipers(grey, mask, rng)

@@ -21,6 +21,12 @@ def view_matrix(box: Box | np.ndarray, size: int, margin: float = 1, degrees: fl
     return matrix
 
 
+def whole_matrix(scan: np.ndarray) -> np.ndarray:
+    """The finder's view of a scan."""
+    rows, columns = scan.shape
+    return view_matrix((0, 0, columns, rows), FINDER_PX)
+
+
 def warped(image: np.ndarray, matrix: np.ndarray, size: int) -> np.ndarray:
     """Black beyond the image. Where it shrinks, pixels are averaged, so that speckle does not alias."""
     times = int(np.clip(round(1 / np.abs(matrix[:, :2]).max(axis=1).min()), 1, 8))

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import logging
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -52,9 +53,28 @@ def _write_onnx(model: TrainedModel[Any], out: Path) -> None:
     # Keras exports only a model that it has seen run.
     network([np.zeros([1, *(side or 64 for side in tensor.shape[1:])], np.float32) for tensor in network.inputs])
     with atomic(out) as partial:
+        logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # it reports each Erfc, which is mended below
         with contextlib.redirect_stdout(io.StringIO()):
             network.export(partial, format="onnx", verbose=False)
         graph = onnx.load(partial)
+        _replace_erfc(graph.graph)
+        onnx.checker.check_model(graph)
         graph.producer_name = PRODUCER
         onnx.helper.set_model_props(graph, {"about": to_json(model.about())})
         onnx.save(graph, partial)
+
+
+def _replace_erfc(graph: Any) -> None:
+    """TensorFlow computes GELU with the complementary error function, which ONNX lacks. It is one minus Erf."""
+    from onnx import helper, numpy_helper
+
+    nodes = []
+    for node in graph.node:
+        if node.op_type != "Erfc":
+            nodes.append(node)
+            continue
+        one, erf = f"{node.name}/one", f"{node.name}/erf"
+        graph.initializer.append(numpy_helper.from_array(np.array(1, np.float32), one))
+        nodes += [helper.make_node("Erf", node.input, [erf]), helper.make_node("Sub", [one, erf], node.output)]
+    graph.ClearField("node")
+    graph.node.extend(nodes)

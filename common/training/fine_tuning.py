@@ -44,5 +44,6 @@ class Start:
         from common.networks import graphs
 
         member = self.model.in_float32()[self.member]
-        known = [self.model.classes.index(name) if name in self.model.classes else None for name in classes]
+        nearest = [self.model.recipe.nearest_class(name, self.model.classes) for name in classes]
+        known = [self.model.classes.index(name) if name else None for name in nearest]
         return graphs.with_new_head(member, graphs.heads(member)[1 if partner else 0], known)

@@ -121,8 +121,8 @@ def test_old_sheets_go_but_a_corrected_outline_and_an_input_stay(breast_run, bre
 
 def test_evaluate_counts_normal_images_and_lesions_that_were_not_found(tmp_path):
     table = manifest_of(write_phantoms(tmp_path / "phantoms", patients=4, seed=5))[["patient", "image", "label"]]
-    for number, label in enumerate(["normal", "normal", "invasive"]):
-        table.loc[8 + number] = f"p{number}", str(write(tmp_path / f"{number}.png", without_lesion(number))), label
+    for number, (seed, label) in enumerate({0: "normal", 1: "normal", 3: "invasive"}.items()):
+        table.loc[8 + number] = f"p{number}", str(write(tmp_path / f"{number}.png", without_lesion(seed))), label
     run = api.evaluate("builtin", saved(table, tmp_path / "data"), tmp_path / "run")
     further, rows = run.metrics["further"], pd.read_csv(run.folder / "predictions.csv")
     assert rows["truth"][8:].tolist() == ["normal", "normal", "invasive"] and (rows["flag"][8:] == NO_LESION).all()

@@ -3,7 +3,10 @@
 import numpy as np
 from scipy.special import erf, softmax
 
-from common.networks import model_files, transformer
+from breastus import api
+from breastus.recipes import PAPER
+from common import recipes
+from common.networks import graphs, model_files, transformer
 from common.networks.compact import compact
 from common.runtime import keras
 
@@ -46,6 +49,19 @@ def in_numpy(pixels, stored):
     hidden = dense(norm(x, "norm2"), "mlp.fc1")
     x += dense(hidden * (1 + erf(hidden / np.sqrt(2))) / 2, "mlp.fc2") * stored["encoder.layer.0.layer_scale2.lambda1"]
     return np.c_[standard(x)[1:], np.tile(standard(x)[0], (4, 1))].reshape(2, 2, -1)
+
+
+def test_onnx_runtime_runs_a_transformer(tmp_path):
+    import onnxruntime
+
+    rng, image = np.random.default_rng(0), keras.Input((32, 32, 1), name="image")
+    features = keras.layers.GlobalAveragePooling2D()(transformer.dinov2(image, made_up(rng), 1))
+    network = keras.Model(image, graphs.probabilities(keras.layers.Dense(2)(features)))
+    about = {"application": "breastus", "recipe": recipes.stored(PAPER), "classes": ["a", "b"], "positive_classes": []}
+    model_files.save(network, tmp_path / "a.keras", about | {"trained_on": "", "synthetic": True})
+    session = onnxruntime.InferenceSession(api.export(tmp_path / "a.keras", tmp_path / "a.onnx"))
+    pixels = rng.normal(size=(3, 32, 32, 1)).astype("f4")
+    np.testing.assert_allclose(session.run(None, {"image": pixels})[0], network(pixels), atol=1e-4)
 
 
 def test_dinov2_and_its_compact_file(tmp_path):

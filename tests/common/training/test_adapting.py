@@ -16,6 +16,7 @@ from common.networks import graphs, inference
 from common.networks.trained import TrainedModel
 from common.recipes import changed
 from common.runtime import keras
+from common.training.fine_tuning import Start
 from lungild.patterns import networks
 from lungild.recipes import BEST
 from tests.builders import manifest_of, saved
@@ -68,6 +69,13 @@ def test_fine_tuning_to_other_classes_starts_from_the_model_and_remembers_its_da
         api.train(data, tmp_path / "unused", start_from=breast_run, settings={"input_px": 128})
     with pytest.raises(InputError, match="other model"):
         api.train(data, tmp_path / "run", start_from=breast_run.model_files[1], settings=frozen)
+
+
+def test_benign_and_malignant_start_from_the_commonest_histologies(breast_run):
+    source = TrainedModel.open(breast_run, BreastRecipe)
+    before = source.networks[0].get_layer("exact_logits").kernel.numpy()
+    after = Start(source, 0).network(("benign", "malignant"), partner=False).get_layer("exact_logits").kernel.numpy()
+    assert np.array_equal(after, before[:, [source.classes.index("fibroadenoma"), source.classes.index("invasive")]])
 
 
 def test_scaling_undoes_overconfidence_and_another_prevalence():
