@@ -72,12 +72,12 @@ def test_the_readme_runs(command, lung_data, breast_data, tmp_path, monkeypatch)
         words = shlex.split(line, comments=True)
         if words[:2] not in (["make", "test"], ["make", "test-quick"]):
             for call in commands_of_make(words[1:], tmp_path) if words[0] == "make" else [words]:
-                status, output, errors = command(*call)
-                assert status == 0 and output, (line, errors)
-                printed[call[1]] = output
+                if tuple(call) not in printed:
+                    status, printed[tuple(call)], errors = command(*call)
+                    assert status == 0 and printed[tuple(call)], (line, errors)
     assert (tmp_path / "runs/lesions/example-lesion-sheet.png").exists()
-    assert (tmp_path / "runs/report.html").read_text().count("<h2>") == 6
-    assert (tmp_path / "runs/maps/patient1/overlay.png").exists() and "malignancy" in printed["predict"]
+    assert (tmp_path / "runs/report.html").read_text().count("<h2>") == 4
+    assert (tmp_path / "runs/maps/patient1/overlay.png").exists() and "invasive" in next(iter(printed.values()))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -15,12 +15,12 @@ from common.errors import InputError, unknown
 from common.loaders.manifests import Manifest, Row
 from common.loaders.outlines import read_labelme
 from common.loaders.pictures import Picture, read_mask, read_picture
-from common.loaders.tables import canonical, whole_number
+from common.loaders.tables import whole_number
 
 SMALLEST_PX = 4
 SPECK = 0.025  # a further area of a mask is a slip of the hand if its sides are under this share of the image's
 MOST_LESIONS = 50
-_YES, _NO = ("yes", "true", "1"), ("no", "false", "0", "")
+_YES, _NO = ("yes", "y", "true", "1", "1.0"), ("no", "n", "false", "0", "0.0", "")
 Numbers = Sequence[float] | np.ndarray
 
 
@@ -102,7 +102,7 @@ def lesions_of_row(manifest: Manifest, row: Row, cropped: bool = False) -> list[
 
 
 def is_cropped(row: Row) -> bool:
-    text = canonical(row.get("cropped", ""))
+    text = row.get("cropped", "").strip().lower().replace(",", ".")
     if text not in (*_YES, *_NO):
         raise unknown("value of cropped", row["cropped"], ("yes", "no"))
     return text in _YES

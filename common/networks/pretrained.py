@@ -29,9 +29,6 @@ PINS = {
     "timm/resnet18.a1_in1k": Pin(
         "491b427b45c94c7fb0e78b5474cc919aff584bbf", "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"
     ),
-    "timm/resnet18.tv_in1k": Pin(
-        "bbd144b3e5565108aad885f145491d11bc6ce807", "694f673df6520a3158624e8a89af086f59923ee4cd7436fe5bc3bc71d295ad81"
-    ),
     "timm/vgg16.tv_in1k": Pin(
         "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8"
     ),

@@ -40,7 +40,7 @@ def test_a_study_needs_a_setting_to_affect_only_one_row(tmp_path):
 
 
 def test_only_weights_that_are_loaded_count_as_pretrained():
-    assert breast.BEST.pretrained() == ["timm/resnet18.a1_in1k", "timm/resnet18.tv_in1k"]
+    assert breast.BEST.pretrained() == ["timm/resnet18.a1_in1k", "facebook/dinov2-small"]
     assert changed(breast.BEST, {"network": "paper"}).pretrained() == []
     assert changed(lung.BEST, {"weights": "nope"}).pretrained() == []
     assert changed(lung.FAST, {"network": "vgg16", "weights": "mine"}).pretrained() == ["mine"]

@@ -41,10 +41,13 @@ def box_of(answer):
 
 
 def without_lesion(seed):
-    """A phantom's tissue, above and beside its lesion's usual place, mirrored to fill the image."""
-    grey, mask = sonogram(np.random.default_rng(seed), [0.6, 0, 0, 1, 0.2, 1], 0, False)
-    strip = grey[:, : np.flatnonzero(mask.any(axis=0))[0] - 12]
-    return np.pad(strip, ((0, 0), (0, 320 - strip.shape[1])), "reflect")
+    """The even layers of a phantom's left edge, under fresh speckle."""
+    rng = np.random.default_rng(seed)
+    grey, _ = sonogram(rng, [0.6, 0, 0, 1, 0.2, 1], 0, False)
+    speckle = cv2.GaussianBlur(rng.standard_normal(grey.shape), (0, 0), 2.5, sigmaY=0.7)
+    return (
+        (grey[:, :25].mean(axis=1, keepdims=True) * (1 + 0.25 * speckle / speckle.std())).clip(0, 255).astype(np.uint8)
+    )
 
 
 def test_it_is_small_and_says_what_it_rests_on(predictor):
@@ -121,8 +124,8 @@ def test_old_sheets_go_but_a_corrected_outline_and_an_input_stay(breast_run, bre
 
 def test_evaluate_counts_normal_images_and_lesions_that_were_not_found(tmp_path):
     table = manifest_of(write_phantoms(tmp_path / "phantoms", patients=4, seed=5))[["patient", "image", "label"]]
-    for number, (seed, label) in enumerate({0: "normal", 1: "normal", 3: "invasive"}.items()):
-        table.loc[8 + number] = f"p{number}", str(write(tmp_path / f"{number}.png", without_lesion(seed))), label
+    for number, label in enumerate(["normal", "normal", "invasive"]):
+        table.loc[8 + number] = f"p{number}", str(write(tmp_path / f"{number}.png", without_lesion(number))), label
     run = api.evaluate("builtin", saved(table, tmp_path / "data"), tmp_path / "run")
     further, rows = run.metrics["further"], pd.read_csv(run.folder / "predictions.csv")
     assert rows["truth"][8:].tolist() == ["normal", "normal", "invasive"] and (rows["flag"][8:] == NO_LESION).all()

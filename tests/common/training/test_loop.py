@@ -35,7 +35,7 @@ def test_a_network_that_is_utterly_sure_and_wrong_still_learns(heads):
     head.set_weights([np.zeros((1, 2)), np.array([200.0, 0])])
     inputs, targets = np.zeros((1, 1), np.float32), np.array([[0, 1]], np.float32)
     if heads == 2:
-        model, targets = networks.with_second_head(model, 3), np.array([[[0, 1, 0], [1, 1, 1]]], np.float32)
+        model, targets = networks.with_further_heads(model, [3]), np.array([[[0, 1, 0], [1, 1, 1]]], np.float32)
 
     trainer = loop.trainer_of(model, replace(PAPER, learning_rate=20), 10)
     losses = [trainer.train_on_batch(inputs, targets) for _ in range(10)]

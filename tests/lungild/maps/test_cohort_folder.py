@@ -24,7 +24,7 @@ def test_a_data_folder_is_refused_and_keeps_its_files_even_with_overwrite(model,
     for name in ("p1/labels.nii.gz", "p1/seg.dcm", "failures.csv", "scans.csv"):
         (tmp_path / name).write_text(f"my {name}")
     before = contents(tmp_path)
-    with pytest.raises(InputError, match="is not a folder of maps"):
+    with pytest.raises(InputError, match="is no folder of maps"):
         api.map_scans(model, image, tmp_path)
     assert contents(tmp_path) == before
     assert not api.map_scans(model, image, tmp_path, overwrite=True).failures
