@@ -122,7 +122,7 @@ class BreastRecipe(Recipe):
             second = "the first nine blocks of DINOv2" if "dino" in self.partner_weights else "a second like it"
             phrase = f"the mean of the logits of two networks ({phrase}, and {second})"
         if self.outliner:
-            phrase += ", on a region around the outline that a small ResNet U-Net drew from the lesion's box"
+            phrase += ", on a region around the outline that a small ResNet U-Net drew from each marked lesion's box"
         if self.outline:
             phrase += ", plus a logistic model of the outline's shape where the data had outlines"
         return phrase

@@ -68,6 +68,7 @@ def describe(scorer: Scorer[Any], splits: Sequence[Split], notes: Sequence[str])
             "samples": int((samples.labels >= 0).sum()),
             "patients": samples.table["patient"][samples.labels >= 0].nunique(),
             "coarsely_labelled": int(((samples.labels < 0) & samples.targets.any(axis=1)).sum()),
+            "without_finding": int((~samples.targets.any(axis=1)).sum()),
             "per_class": samples.counts.to_dict("index"),
             "subgroups": samples.subgroups,
         },
