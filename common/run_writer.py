@@ -68,7 +68,6 @@ def describe(scorer: Scorer[Any], splits: Sequence[Split], notes: Sequence[str])
             "samples": int((samples.labels >= 0).sum()),
             "patients": samples.table["patient"][samples.labels >= 0].nunique(),
             "coarsely_labelled": int(((samples.labels < 0) & samples.targets.any(axis=1)).sum()),
-            "without_finding": int((~samples.targets.any(axis=1)).sum()),
             "per_class": samples.counts.to_dict("index"),
             "subgroups": samples.subgroups,
         },
@@ -89,6 +88,7 @@ def _flow(samples: Samples, splits: Sequence[Split]) -> dict[str, Any]:
         "rows_left_out": len(samples.row_patients) - samples.table["row"].nunique(),
         "patients_left_out": len(patients - set(samples.table["patient"])),
         "why_left_out": samples.why_left_out,
+        "without_finding": int((~samples.targets.any(axis=1)).sum()),
         "samples": [{part: len(getattr(split, part)) for part in PARTS} for split in splits],
     }
 

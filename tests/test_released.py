@@ -60,6 +60,11 @@ def test_they_are_evaluated_and_reported(released, tmp_path):
     assert run.metrics["auc"] > 0.8 and page.count("<h2>") == 5
 
 
+def test_a_studys_stored_rows_still_count_as_of_the_same_data(released, breast_run):
+    """A study compares its rows' `data` records whole, so a new key there would drop every stored row."""
+    assert breast_run.info["data"].keys() == runs.read_record(released[0] / "breast")["data"].keys()
+
+
 def test_a_setting_added_since_counts_as_its_default(released, tmp_path):
     run = runs.Run.open(shutil.copytree(released[0] / "breast", tmp_path / "run"))
     settings = recipes.stored(run.recipe)

@@ -33,7 +33,7 @@ def steps(run: Run) -> pd.DataFrame:
         rows.append((left_out, recorded["rows_left_out"], None, recorded["patients_left_out"]))
     if coarse := data["coarsely_labelled"]:
         rows.append(("In no one class: the label fits several", None, coarse, None))
-    if without_finding := data.get("without_finding"):
+    if without_finding := (recorded or {}).get("without_finding"):
         rows.append(("In no class: labelled as showing nothing", None, without_finding, None))
     rows.append(("In the classes", None, data["samples"], data["patients"]))
     if unanswered := run.metrics.get("unanswered"):

@@ -129,7 +129,7 @@ def test_evaluate_counts_normal_images_and_lesions_that_were_not_found(tmp_path)
     run = api.evaluate("builtin", saved(table, tmp_path / "data"), tmp_path / "run")
     further, rows = run.metrics["further"], pd.read_csv(run.folder / "predictions.csv")
     assert rows["truth"][8:].tolist() == ["normal", "normal", "invasive"] and (rows["flag"][8:] == NO_LESION).all()
-    assert run.info["data"]["without_finding"] == 2
+    assert run.info["flow"]["without_finding"] == 2
     cancers = rows[rows["truth"].str.contains("invasive")]
     assert further["normal_with_finding"]["value"] == 0 and run.metrics["withheld"][NO_LESION] >= 1
     assert further["sensitivity_with_unanswered"]["value"] == cancers["suspicious"].eq(True).mean() < 1
