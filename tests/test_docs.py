@@ -72,7 +72,7 @@ def test_the_readme_runs(command, lung_data, breast_data, tmp_path, monkeypatch)
         words = shlex.split(line, comments=True)
         if words[:2] not in (["make", "test"], ["make", "test-quick"]):
             for call in commands_of_make(words[1:], tmp_path) if words[0] == "make" else [words]:
-                if tuple(call) not in printed:
+                if tuple(call) not in printed or call[1] == "report":  # which has more runs each time
                     status, printed[tuple(call)], errors = command(*call)
                     assert status == 0 and printed[tuple(call)], (line, errors)
     assert (tmp_path / "runs/lesions/example-lesion-sheet.png").exists()
