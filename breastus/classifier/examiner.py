@@ -141,9 +141,11 @@ class Examiner:
     def _is_coloured(self, lesion: Lesion, coloured: np.ndarray) -> bool:
         if self.region(lesion, coloured).mean() > MOST_COLOUR:
             return True
+        if not self.model.recipe.outliner:
+            return False
         x, y, width, height = (max(0, round(value)) for value in lesion.bounds(1))
         without_strokes = cv2.morphologyEx(coloured.view(np.uint8), cv2.MORPH_OPEN, np.ones((4, 4), np.uint8))
-        return self.model.recipe.outliner and without_strokes[y : y + height + 1, x : x + width + 1].mean() > MOST_FLOW
+        return without_strokes[y : y + height + 1, x : x + width + 1].mean() > MOST_FLOW
 
 
 def _chunks(images: Iterable[Sequence[Lesion]]) -> Iterator[list[Sequence[Lesion]]]:

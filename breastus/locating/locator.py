@@ -18,7 +18,7 @@ from breastus.recipes import BreastRecipe
 from common.networks import inference, model_files
 from common.networks.trained import BUILTIN, TrainedModel
 
-# Chosen on validation patients, so that under a fifth of normal images have a finding.
+# Chosen on validation patients, so that about a fifth of their normal images have a finding.
 LEAST_PEAK = 0.95  # the probability that some pixel of a finding must reach
 EDGE = 0.2  # the probability at which it ends
 LEAST_SHARE = 0.002  # of the scan field's area

@@ -1,6 +1,5 @@
 """The pictures that `predict` writes: their names, and which files they may replace."""
 
-import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -15,7 +14,7 @@ from PIL import Image, PngImagePlugin
 from breastus.classifier.examiner import Examiner, Finding
 from common import outputs
 from common.errors import InputError, reading
-from common.files import atomic, file_name
+from common.files import atomic, digest, file_name
 
 if TYPE_CHECKING:
     from breastus.prediction.explain import Explainer
@@ -55,14 +54,14 @@ class PictureFiles:
         """For the image in one row."""
         if not self.folders:
             return
-        from breastus.prediction import sheet
-
         written = set()
         if "outlines" in self.folders:
             written.add(self._write("outlines", number, 1, Image.fromarray(_numbered(findings))))
         for order, (finding, answer) in enumerate(zip(findings, answers, strict=True), start=1):
             if finding.number is None or self.folders.keys() <= {"outlines"}:
                 continue
+            from breastus.prediction import sheet  # which imports Matplotlib for its font
+
             heat = None if answer["flag"] else self._explainer.heat(finding.classified, answer["prediction"])
             model = self.examiner.model
             if "sheets" in self.folders:
@@ -81,7 +80,7 @@ class PictureFiles:
         text.add_text("Title", f"breastus {purpose}")
         if option == "outlines":
             text.add_text("Description", "Model-labelled, unless a mask was given to a model that does not outline.")
-            text.add_text("Pixels", _checksum(picture))
+            text.add_text("Pixels", digest(np.asarray(picture)))
         with atomic(path) as partial_file:
             picture.save(partial_file, pnginfo=text, compress_level=1)
         return path
@@ -108,9 +107,5 @@ def _numbered(findings: Sequence[Finding]) -> np.ndarray:
 def _is_ours(purpose: str, path: Path) -> bool:
     """An outline that someone has corrected is theirs, even if their editor kept its title."""
     with reading(path, "picture"), Image.open(path) as image:
-        is_unchanged = "Pixels" not in image.info or image.info["Pixels"] == _checksum(image)
+        is_unchanged = "Pixels" not in image.info or image.info["Pixels"] == digest(np.asarray(image))
         return image.info.get("Title") == f"breastus {purpose}" and is_unchanged
-
-
-def _checksum(picture: Image.Image) -> str:
-    return hashlib.sha256(picture.tobytes()).hexdigest()

@@ -79,10 +79,8 @@ def predict(
         manifest, read = _of_manifest(paths[0], cropped, combine)
     else:
         manifest, read = _of_files(paths, marks, cropped, frame)
-    ids, described = (
-        sample_ids(manifest),
-        manifest.rows.filter(["patient"]).join(kept_columns(manifest, as_names(keep))),
-    )
+    ids = sample_ids(manifest)
+    described = manifest.rows.filter(["patient"]).join(kept_columns(manifest, as_names(keep)))
     lesion_keys = _lesion_keys(manifest, ids) if combine else ids
     for note in [*manifest.notes, *model.cautions]:
         console.say(f"Note: {note}")

@@ -41,9 +41,7 @@ class Scores:
     figures: dict[str, Any]  # for `metrics.json`
     pictures: dict[str, np.ndarray] = field(default_factory=dict)  # for `pictures.npz`
     threshold: float | None = None  # the operating point that the run's models answer with
-    other_predictions: pd.DataFrame | None = (
-        None  # for `other-predictions.csv`: samples whose label fits several classes
-    )
+    other_predictions: pd.DataFrame | None = None  # of samples whose label fits several classes
 
 
 @dataclass(frozen=True, eq=False)
