@@ -1,6 +1,7 @@
-PYTHON ?= python3
+PYTHON ?= $(shell cat .python-version)
 RECIPE ?= fast
 BIN := .venv/bin
+UV := .uv/bin/uv
 CUDA := $(shell nvidia-smi -L >/dev/null 2>&1 && echo '[cuda]')
 
 # Paths reach the shell as environment variables, so spaces, quotes and $ in them stay text.
@@ -33,16 +34,18 @@ help:
 
 setup: .venv/installed
 
-.venv/installed: setup.cfg
-	@$(or $(wildcard $(BIN)/python),$(PYTHON)) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit( \
-		"Python 3.11, 3.12 or 3.13 is needed, and %s is %s. Delete .venv if there is one, and name another: %s" \
-		% (sys.executable, sys.version.split()[0], "make setup PYTHON=python3.13"))'
-	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.$(CUDA)'
+# Any Python can install uv, which then finds the one that this project needs, or downloads it.
+$(UV):
+	python3 -m venv .uv && .uv/bin/pip install --quiet uv
+
+.venv/installed: setup.cfg .python-version | $(UV)
+	@$(BIN)/python --version 2>/dev/null | grep -qF " $$(cat .python-version)." || \
+		$(UV) venv --quiet --no-project --clear --seed --python "$(PYTHON)" .venv
+	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.$(CUDA)'
 	touch $@
 
 .venv/test-tools: .venv/installed
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[test]'
+	$(UV) pip install --quiet --python $(BIN)/python --editable '.[test]'
 	touch $@
 
 data/phantoms/%/manifest.csv: | .venv/installed

@@ -43,9 +43,9 @@ def commands_of_make(words, folder):
 
 def test_the_readme_runs(command, lung_data, breast_data, tmp_path, monkeypatch):
     """With phantoms for the user's files, and small networks that train for a few steps from random weights."""
-    for name in ("Makefile", "setup.cfg"):
+    for name in ("Makefile", "setup.cfg", ".python-version"):
         shutil.copy(ROOT / name, tmp_path)
-    for folder in (".venv/bin", "data/phantoms"):
+    for folder in (".venv/bin", ".uv/bin/uv", "data/phantoms"):
         (tmp_path / folder).mkdir(parents=True)
     (tmp_path / ".venv/installed").touch()
     stand_ins = {

@@ -14,7 +14,7 @@ from common.files import digest
 from common.loaders.manifests import Manifest, row_list
 from common.loaders.tables import canonical, whole_number
 from common.loaders.volumes import voxel_files
-from lungild.data import cache, geneva, healthy
+from lungild.data import geneva, healthy
 from lungild.data.annotated import Annotated, read_row
 from lungild.data.manifests import COLUMNS, open_scan_manifest
 from lungild.data.patches import CONTEXT_PX
@@ -40,7 +40,6 @@ def read_tissue(data: Path, classes: tuple[str, ...] | None = None, keep: Sequen
     manifest = open_scan_manifest(data, ("patient", "image", "labels"), (geneva.database, geneva.talisman))
     manifest.kept(keep)  # a mistyped column is refused before the scans are read
     class_names = _class_names(manifest)
-    cache.code_version()  # before the readers' threads: Python 3.11's parser can fail when two use it at once
     rows = manifest.read_each(lambda row: read_row(manifest, row, class_names))
     manifest.inputs.update([part for path in manifest.inputs for part in voxel_files(path)])
     manifest.notes += sorted({note for annotated in rows.values() for note in annotated.notes})

@@ -1,11 +1,15 @@
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
 from pydicom import uid
+from pydicom.data import get_testdata_file
 from pydicom.encaps import encapsulate
 
 from common.errors import InputError
+from common.loaders.dicom import stored_frames
 from common.loaders.pictures import read_picture
 from tests.builders import dicom
 
@@ -58,6 +62,12 @@ def test_compressed_dicom(tmp_path, syntax):
     dataset.compress(syntax)
     dataset.save_as(tmp_path / "a")
     assert error(tmp_path / "a", expected=pixels) == 0
+
+
+def test_jpeg_ls_is_read_exactly():
+    names = ("MR_small_jpeg_ls_lossless.dcm", "MR_small.dcm")
+    compressed, plain = (stored_frames(Path(get_testdata_file(name, download=False))) for name in names)
+    assert plain.any() and np.array_equal(compressed, plain)
 
 
 @pytest.mark.parametrize("colours", ["MONOCHROME1", "MONOCHROME2"])
