@@ -16,6 +16,7 @@ import breastus.api
 import breastus.phantom
 import lungild.api
 import lungild.phantom
+from common import runtime
 from common.recipes import changed
 from common.training import loop
 
@@ -26,13 +27,15 @@ def shares(task):
     model, feed, recipe = task.network(), task.feed(task.splits(None, 0)[0], 0), task.recipe
     trainer = loop.trainer_of(model, recipe, 1000)
     batches = loop.prefetched(feed.batches(recipe.batch_size, np.random.default_rng(0)))
-    trainer.train_on_batch(*next(batches))
-    waited, steps, started = 0, 0, time.perf_counter()
-    while (asked := time.perf_counter()) < started + SECONDS:
-        batch = next(batches)
-        waited += time.perf_counter() - asked
-        trainer.train_on_batch(*batch)
-        steps += 1
+    list(runtime.train_on(trainer, [next(batches)]))
+    waits, started = [], time.perf_counter()
+
+    def timed_batches():
+        while (asked := time.perf_counter()) < started + SECONDS and (batch := next(batches, None)):
+            waits.append(time.perf_counter() - asked)
+            yield batch
+
+    steps = len(list(runtime.train_on(trainer, timed_batches())))
     total = time.perf_counter() - started
     batches.close()
 
@@ -40,7 +43,7 @@ def shares(task):
     next(alone)
     started = time.perf_counter()
     list(islice(alone, steps))
-    return waited / total, (time.perf_counter() - started) / total
+    return sum(waits) / total, (time.perf_counter() - started) / total
 
 
 def main():

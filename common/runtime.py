@@ -8,9 +8,10 @@ import platform
 import random
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -110,9 +111,27 @@ def tune(model: keras.Model, policy: str) -> keras.Model:
                 projection.dtype_policy = policy
         if TENSORFLOW and isinstance(layer, keras.layers.BatchNormalization) and len(layer.input.shape) == 4:
             layer.call = partial(_fused_batch_norm, layer)
+    return compiled_anew(model)
+
+
+def compiled_anew(model: keras.Model) -> keras.Model:
+    """Have the model compiled for this backend on its next use. Its `predict_on_batch` may then run in threads."""
     model.train_function = model.predict_function = None
     model.jit_compile = JIT
+    if not TENSORFLOW:
+        forward = jax.jit(lambda *arguments: model.stateless_call(*arguments, training=False)[0])
+        model.predict_on_batch = partial(_predict_with_jax, model, forward)
     return model
+
+
+def _predict_with_jax(model: keras.Model, forward: Callable[..., Any], batch: Any) -> Any:
+    """Keras' own call lets JAX reuse the weights' memory, so a second thread would find them deleted."""
+    outputs = forward(_values(model.trainable_variables), _values(model.non_trainable_variables), batch)
+    return keras.tree.map_structure(np.array, outputs)
+
+
+def _values(variables: Iterable[keras.Variable]) -> list[Any]:
+    return [variable.value for variable in variables]
 
 
 def _fused_batch_norm(layer: Any, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
@@ -134,6 +153,33 @@ def start_afresh(seed: int) -> None:
     # Keras draws layers' seeds from Python's shared generator, which a Dask worker's other threads draw from too.
     # No public call gives it a separate one. tests/common/test_runtime.py fails if this stops having that effect.
     vars(sys.modules["keras.src.random.seed_generator"])["python_random"] = random.Random(seed)
+
+
+def train_on(trainer: keras.Model, batches: Iterable[tuple[Any, Any]]) -> Iterator[float]:
+    """Take a step on each batch of inputs and targets, and give its loss. Read to the end before using the weights."""
+    if not TENSORFLOW:
+        yield from _train_with_jax(trainer, batches)
+        return
+    for inputs, targets in batches:
+        trainer.reset_metrics()
+        yield float(trainer.train_on_batch(inputs, targets))
+
+
+def _train_with_jax(trainer: keras.Model, batches: Iterable[tuple[Any, Any]]) -> Iterator[float]:
+    """`train_on_batch` waits for each step and then assigns every variable, which takes longer than a GPU's step."""
+    trainer.make_train_function()
+    groups = trainer.trainable_variables, trainer.non_trainable_variables, trainer.optimizer.variables
+    state = [_values(group) for group in groups]
+    zeroed_metrics = [np.zeros(variable.shape, variable.dtype) for variable in trainer.metrics_variables]
+    losses = []
+    for batch in batches:
+        logs, (*state, _) = trainer.train_function((*state, zeroed_metrics), iter([batch]))
+        losses.append(logs["loss"])
+        if len(losses) > 1:  # the device has this step queued while we wait for the one before
+            yield float(losses.pop(0))
+    for variable, value in zip(chain(*groups), chain(*state), strict=True):
+        variable.assign(value)
+    yield from map(float, losses)
 
 
 def gradient(score: Callable[[Any, Any], Any]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:

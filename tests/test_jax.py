@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -27,13 +28,58 @@ def probabilities_and_gradient(folder):
     return model.predict_on_batch(images), np.asarray(gradient(body.predict_on_batch(images), first_class))
 
 
-@pytest.mark.slow
-def test_a_model_trained_with_jax_answers_the_same_in_tensorflow(breast_data, tmp_path):
-    line = [sys.executable, "-m", "tests.test_jax", breast_data, tmp_path]
+def losses_and_variables(train):
+    """After two epochs of a network with moving statistics and dropout."""
+    runtime.start_afresh(0)
+    layers = keras.layers
+    model = keras.Sequential([keras.Input((5,)), layers.BatchNormalization(), layers.Dropout(0.3), layers.Dense(1)])
+    model.compile("adam", "mse")
+    model.optimizer.build(model.trainable_variables)
+    batches = [(rows[:, :5], rows[:, 5:]) for rows in np.random.default_rng(0).normal(size=(3, 8, 6)).astype("f")]
+    losses = [*train(model, batches), *train(model, batches)]
+    return np.concatenate(
+        [losses, *(np.ravel(variable) for variable in [*model.variables, *model.optimizer.variables])]
+    )
+
+
+def stock_steps(model, batches):
+    return [model.train_on_batch(*batch) for batch in batches]
+
+
+def outputs_in_threads():
+    """As a map calls its network. Every row is of the same input."""
+    inputs = keras.Input((64,))
+    model = runtime.tune(keras.Model(inputs, keras.layers.Dense(3)(keras.layers.Dense(512)(inputs))), "float32")
+    with ThreadPoolExecutor(4) as pool:
+        return np.concatenate(list(pool.map(model.predict_on_batch, np.ones((200, 1, 64), np.float32))))
+
+
+@pytest.fixture(scope="module")
+def jax_folder(breast_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("jax")
+    line = [sys.executable, "-m", "tests.test_jax", breast_data, folder]
     subprocess.run(line, cwd=Path(__file__).parents[1], env=os.environ | {"KERAS_BACKEND": "jax"}, check=True)
-    with_jax = np.load(tmp_path / "answers.npz")
+    return folder
+
+
+@pytest.mark.slow
+def test_our_steps_in_jax_give_the_losses_and_weights_of_stock_keras(jax_folder):
+    with_jax = np.load(jax_folder / "answers.npz")
+    assert len(set(with_jax["ours"][:6])) == 6
+    np.testing.assert_array_equal(with_jax["ours"], with_jax["stock"])
+
+
+@pytest.mark.slow
+def test_threads_can_share_a_network_in_jax(jax_folder):
+    outputs = np.load(jax_folder / "answers.npz")["threads"]
+    assert outputs.shape == (200, 3) and outputs.any() and (outputs == outputs[0]).all()
+
+
+@pytest.mark.slow
+def test_a_model_trained_with_jax_answers_the_same_in_tensorflow(jax_folder):
+    with_jax = np.load(jax_folder / "answers.npz")
     assert with_jax["backend"] == "jax"
-    probabilities, gradient = probabilities_and_gradient(tmp_path / "run")
+    probabilities, gradient = probabilities_and_gradient(jax_folder / "run")
     assert np.ptp(probabilities, axis=0).max() > 1e-4 and gradient.any()
     np.testing.assert_allclose(with_jax["probabilities"], probabilities, atol=1e-5)
     np.testing.assert_allclose(with_jax["gradient"], gradient, atol=1e-3 * np.abs(gradient).max())
@@ -43,4 +89,6 @@ if __name__ == "__main__":
     data, out = map(Path, sys.argv[1:])
     api.train(data, out / "run", settings=TINY)
     probabilities, gradient = probabilities_and_gradient(out / "run")
-    np.savez(out / "answers.npz", backend=keras.backend.backend(), probabilities=probabilities, gradient=gradient)
+    answers = {"backend": keras.backend.backend(), "probabilities": probabilities, "gradient": gradient}
+    steps = {"ours": losses_and_variables(runtime.train_on), "stock": losses_and_variables(stock_steps)}
+    np.savez(out / "answers.npz", **answers, **steps, threads=outputs_in_threads())

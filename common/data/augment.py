@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 TRANSFORMATIONS = 16  # the identity and 15 others: eight turns of 45°, each mirrored or not
+GREY_LEVELS = np.linspace(0, 1, 256)
 
 
 def turned(contexts: np.ndarray, variants: np.ndarray, size: int) -> np.ndarray:
@@ -41,8 +42,8 @@ def view_matrix(
 
 def gamma(image: np.ndarray, exponent: float, gain: float = 1) -> np.ndarray:
     """Of a uint8 image, as float32 from 0 to 255."""
-    curve = (255 * gain * np.linspace(0, 1, 256) ** exponent).clip(0, 255).astype(np.float32)
-    return curve[image]
+    curve = (255 * gain * GREY_LEVELS**exponent).clip(0, 255).astype(np.float32)
+    return cv2.LUT(image, curve)
 
 
 def sharpened(image: np.ndarray, amount: float) -> np.ndarray:

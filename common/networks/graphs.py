@@ -89,9 +89,7 @@ def averaged(network: keras.Model, partner: keras.Model) -> keras.Model:
 
 def submodel(inputs: Any, outputs: Any, name: str | None = None) -> keras.Model:
     """A model that shares these layers, and so their weights and precision."""
-    model = keras.Model(inputs, outputs, name=name)
-    model.jit_compile = runtime.JIT
-    return model
+    return runtime.compiled_anew(keras.Model(inputs, outputs, name=name))
 
 
 def first_kernels(network: keras.Model) -> np.ndarray:

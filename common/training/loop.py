@@ -77,7 +77,7 @@ def step_seconds(model: keras.Model, feed: Feed, recipe: Recipe) -> float:
     """The time of one step, once compiled. It spoils the model."""
     trainer = trainer_of(model, recipe, 100, feed.loss)
     batch = next(feed.batches(recipe.batch_size, np.random.default_rng(0)))
-    return min(timeit.repeat(lambda: trainer.train_on_batch(*batch), number=1, repeat=3))
+    return min(timeit.repeat(lambda: list(runtime.train_on(trainer, [batch])), number=1, repeat=3))
 
 
 def train(
@@ -113,9 +113,8 @@ def train(
         while len(history) < recipe.epochs and not stopping.exhausted(len(history)):
             epoch, started, losses = len(history) + 1, time.perf_counter(), []
             batches = feed.batches(recipe.batch_size, np.random.default_rng([seed, epoch]))
-            for inputs, targets in prefetched(batches):
-                trainer.reset_metrics()
-                losses.append(_finite(trainer.train_on_batch(inputs, targets), label, epoch))
+            for loss in runtime.train_on(trainer, prefetched(batches)):
+                losses.append(_finite(loss, label, epoch))
                 bar.advance(task)
                 estimate.step()
             scores = validate(model)
