@@ -159,10 +159,10 @@ def same_place(shape: tuple[int, ...], first: np.ndarray, second: np.ndarray) ->
 def to_hu(values: np.ndarray) -> np.ndarray:
     """Rounded to int16, with padding (-2000, or 63536 when unsigned) as air so that it cannot bleed inwards."""
     if values.dtype.kind == "f":
-        values = np.rint(np.nan_to_num(values, nan=-1024))
-    hu = values.astype(np.int32)
-    hu[(hu < -1024) | (hu > 32767)] = -1024
-    return hu.astype(np.int16)
+        values = np.rint(values)
+    hu = np.full(values.shape, -1024, np.int16)
+    np.copyto(hu, values, casting="unsafe", where=(values >= -1024) & (values <= 32767))
+    return hu
 
 
 def upright(array: np.ndarray, grid: Grid) -> tuple[np.ndarray, Grid]:

@@ -14,7 +14,7 @@ from lungild.maps.cohort_folder import CohortRecord
 from lungild.maps.labelling import Model
 from lungild.maps.listing import Failure, list_scans, readable
 from lungild.maps.naming import names_of
-from lungild.maps.one_scan import ScanJob
+from lungild.maps.one_scan import ScanJob, reading_ahead
 from lungild.maps.sources import find_scan, route_of
 from lungild.maps.tables import Cohort, gather
 from lungild.recipes import DEFAULT_STEP, LungRecipe
@@ -77,7 +77,7 @@ def map_scans(
         record = previous or CohortRecord(model=model.trained.fingerprint, step=model.step, failures={}, files={})
         cohort_folder.mark(out, record)
         failures = dict(listing.failures)
-        for done, (index, outcome) in enumerate(parallel.completed(jobs, cluster), start=1):
+        for done, (index, outcome) in enumerate(parallel.completed(jobs, cluster, reading_ahead), start=1):
             name = jobs[index].folder.name
             if isinstance(outcome, Failure):
                 failures[name] = outcome

@@ -1,7 +1,8 @@
 """One scan, from its files to its folder. Finished work is not done again, and work done by hand is never lost."""
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ class ScanJob:
     folder: Path
     extras: frozenset[str]  # of "probabilities" and "dicom_seg"
     overwrite: bool
+    reading: Future[Scan] | None = None  # from `reading_ahead`
 
     @property
     def lungs_are_input(self) -> bool:
@@ -130,7 +132,7 @@ class ScanJob:
         return previous.key == self.entry.key_of_first_release(record.model, record.step)
 
     def _read(self, record: Record) -> Scan:
-        scan = scan_of_row(self.entry.image, self.entry.settings)
+        scan = self.reading.result() if self.reading else scan_of_row(self.entry.image, self.entry.settings)
         if "dicom_seg" in record.extras and not scan.dicom_files:
             raise InputError(f"{self.entry.image} is not DICOM, which a SEG needs. Leave out --dicom-seg.")
         return scan
@@ -158,3 +160,16 @@ class ScanJob:
         for value, mask in enumerate(masks.values(), start=1):
             values[mask] = value
         return Lobes(list(masks), values) if masks else None
+
+
+def reading_ahead(jobs: Iterable[ScanJob]) -> Iterator[ScanJob]:
+    """The same jobs, with each new scan read while the one before it is mapped."""
+    with ThreadPoolExecutor(1) as reader:
+        waiting = []
+        for job in jobs:
+            if job.overwrite or not (job.folder / records.RECORD).exists():
+                job = replace(job, reading=reader.submit(scan_of_row, job.entry.image, job.entry.settings))
+            waiting.append(job)
+            if len(waiting) > 1:
+                yield waiting.pop(0)
+        yield from waiting

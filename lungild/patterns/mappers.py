@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from scipy.ndimage import distance_transform_edt
-from scipy.spatial import KDTree
+import scipy
 
 from common.networks import graphs, inference
 from common.runtime import keras
@@ -144,7 +143,7 @@ class DenseWindows(SlidingWindow):
         if counts.any() and not counts.all():  # a sliver of lung takes the nearest window that has an answer
             answered = np.flatnonzero(counts)
             probabilities[counts == 0] = probabilities[
-                answered[KDTree(corners[answered]).query(corners[counts == 0])[1]]
+                answered[scipy.spatial.KDTree(corners[answered]).query(corners[counts == 0])[1]]
             ]
         return probabilities
 
@@ -171,11 +170,11 @@ class WholeSlice(Mapper):
         views = [np.pad(small_hu, pad, constant_values=-1000), np.pad(small_lung, pad).astype(np.float32)]
         batch = tuple(view[None, ..., None] for view in views)
         mean = inference.predict(self.ensemble, batch, self.recipe.flip)[0, :rows, :columns]
-        return cv2.resize(mean, hu.shape[::-1])[lung]
+        return cv2.resize(mean, hu.shape[::-1]).reshape(lung.size, -1).compress(lung.ravel(), axis=0)
 
 
 def _filled_from(hu: np.ndarray, known: np.ndarray) -> np.ndarray:
-    return hu[tuple(distance_transform_edt(~known, return_distances=False, return_indices=True))]
+    return hu[tuple(scipy.ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True))]
 
 
 def _cropped(array: np.ndarray, origin: np.ndarray, size: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import threading
 import zlib
 
 import cv2
@@ -45,6 +46,28 @@ def test_a_cohort_goes_on_past_bad_scans_and_skips_finished_ones(command, model,
     assert "--overwrite" in command("lungild", "map", model, *good, "--out", out, "--step", 2)[2]
     assert pd.read_csv(out / "quantities.csv").equals(table)
     assert (out / "a-scan/labels.nii.gz").stat().st_mtime_ns == written
+
+
+def test_each_new_scan_is_read_once_and_the_next_while_one_is_mapped(model, tmp_path, monkeypatch):
+    scans = [saved_chest(tmp_path / f"{name}.nii.gz") for name in "abcd"]
+    api.map_scans(model, scans[0], tmp_path / "maps")
+    begun = {scan.name: threading.Event() for scan in scans}
+    read_scan, write_results, read, seen = one_scan.scan_of_row, one_scan.write_results, [], {}
+
+    def noted(image, settings):
+        read.append(image.name)
+        begun[image.name].set()
+        return read_scan(image, settings)
+
+    def write_once_the_next_is_begun(folder, *others):
+        if folder.name == "b":
+            seen.update(next=begun["c.nii.gz"].wait(10), later=begun["d.nii.gz"].is_set())
+        write_results(folder, *others)
+
+    monkeypatch.setattr(one_scan, "scan_of_row", noted)
+    monkeypatch.setattr(one_scan, "write_results", write_once_the_next_is_begun)
+    assert not api.map_scans(model, scans, tmp_path / "maps").failures
+    assert read == ["b.nii.gz", "c.nii.gz", "d.nii.gz"] and seen == {"next": True, "later": False}
 
 
 def decoded(data):
