@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from breastus.classifier.examiner import NO_LESION, Finding
+from breastus.classifier.examiner import Finding, is_objection
 from breastus.recipes import BreastRecipe
 from common.networks.trained import TrainedModel
 
@@ -35,7 +35,7 @@ def answer(
     columns |= {f"p_{name}": float(p) for name, p in zip(classes, probabilities, strict=True)}
     if malignant_classes:
         columns |= {"malignancy": likelihood, "threshold": threshold, "suspicious": suspicious}
-    return columns | {"unfamiliar": flag not in ("", NO_LESION), "flag": flag}
+    return columns | {"unfamiliar": is_objection(flag), "flag": flag}
 
 
 def gravest(findings: Sequence[Finding], model: TrainedModel[BreastRecipe]) -> Finding:

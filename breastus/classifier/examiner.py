@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from breastus.lesions.lesion import Lesion, centre
+from breastus.lesions.reading import takes_crops
 from breastus.locating.locator import Locator
 from breastus.locating.placing import place, regrouped
 from breastus.recipes import BreastRecipe
@@ -20,6 +21,11 @@ UNFAMILIAR = "unlike the training images"
 MOST_COLOUR = 0.25  # of the region; calipers and text take far less
 MOST_FLOW = 0.05  # of the lesion's box, in patches of colour: Doppler, which would be outlined as tissue
 IMAGES_AT_ONCE, PIXELS_AT_ONCE = 32, 30_000_000
+
+
+def is_objection(flag: str) -> bool:
+    """Whether the flag says that the image is unlike those that the model knows."""
+    return flag not in ("", NO_LESION)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +45,7 @@ class Finding:
 
     @property
     def is_unfamiliar(self) -> bool:
-        return self.flag not in ("", NO_LESION)
+        return is_objection(self.flag)
 
     @property
     def dice(self) -> float | None:
@@ -57,11 +63,6 @@ class Examiner:
     def __init__(self, model: TrainedModel[BreastRecipe], *, withholds: bool = True, outlines: bool = False) -> None:
         self.model, self.locator = model, Locator(model)
         self.withholds, self.outlines = withholds, outlines
-
-    @property
-    def takes_crops(self) -> bool:
-        """Whether it was trained on ready crops, and so takes an image with nothing marked as one."""
-        return bool(self.model.abouts[0].get("cropped"))
 
     @cached_property
     def _members(self) -> list[tuple[Any, dict[str, Any]]]:
@@ -85,7 +86,7 @@ class Examiner:
                 ]
 
     def _examined(self, given: list[Lesion]) -> list[list[Finding]]:
-        if self.takes_crops:
+        if takes_crops(self.model):
             given = [replace(lesion, cropped=not lesion.box and not lesion.point) for lesion in given]
         placed = place(self.locator, given, outlines=self.outlines)
         flat = [forms for found in placed for forms in found]

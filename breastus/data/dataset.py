@@ -15,7 +15,7 @@ from breastus.data.manifests import COLUMNS, kept_columns, open_lesion_manifest,
 from breastus.labels import NORMAL, Diagnosis
 from breastus.lesions.boxes import has_box
 from breastus.lesions.lesion import Lesion, stored_px
-from breastus.lesions.reading import lesions_of_row
+from breastus.lesions.reading import lesions_of_row, takes_crops
 from breastus.lesions.scenes import Scene
 from breastus.recipes import BreastRecipe
 from common.data.duplicates import Prints, image_print
@@ -71,7 +71,7 @@ def read_data_set(
     if birads.COLUMN in manifest.rows:  # so that 4A and BI-RADS 4a are one subgroup
         manifest.rows[birads.COLUMN] = manifest.rows[birads.COLUMN].map(lambda text: birads.category(text) or text)
     user_classes = _user_classes(manifest) | set(model.classes if model else ())
-    are_crops = bool(model.abouts[0].get("cropped")) if model else not any(map(_is_marked, _records(manifest)))
+    are_crops = takes_crops(model) if model else not any(map(_is_marked, _records(manifest)))
     if are_crops:
         manifest.notes.append("Each image with no mask or box is taken as already cropped to its lesion.")
     readings = manifest.read_each(lambda row: _read_row(manifest, row, recipe, user_classes, are_crops, not model))

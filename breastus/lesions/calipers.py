@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from breastus.lesions.scenes import contour_of
+from breastus.lesions.contours import contour_of
 
 _LETTERS = list("ABCDEILMNORSTQ 0123.")
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from scipy.spatial.distance import pdist
+import scipy
 
 from breastus.lesions import echo, shape
+from breastus.lesions.contours import contour_of
 from breastus.lesions.lesion import Lesion, box_around
-from breastus.lesions.scenes import contour_of
 from breastus.recipes import FAST
 
 
@@ -36,7 +36,7 @@ def describe(lesion: Lesion) -> Description:
     contour = contour_of(mask)
     width, depth = (np.ptp(contour, axis=0) + 1) * pixel
     hull = cv2.convexHull(contour)[:, 0]
-    longest = max(pdist(hull * pixel).max(initial=0) + pixel.min(), width, depth)
+    longest = max(scipy.spatial.distance.pdist(hull * pixel).max(initial=0) + pixel.min(), width, depth)
     of_shape = dict(zip(shape.MEASURES, shape.measure(lesion.square_mask()), strict=True))
     framing = replace(FAST, fill="edge", **echo.FRAMING)  # type: ignore[arg-type]
     scan = _without_black_frame(lesion)

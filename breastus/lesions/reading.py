@@ -9,13 +9,16 @@ import numpy as np
 
 from breastus import labels
 from breastus.lesions.boxes import Box, box_of_row, require_original_size
+from breastus.lesions.contours import contours_by_size, filled
 from breastus.lesions.lesion import Lesion, Point, box_around
+from breastus.recipes import BreastRecipe
 from common.arguments import as_path
 from common.errors import InputError, unknown
 from common.loaders.manifests import Manifest, Row
 from common.loaders.outlines import read_labelme
 from common.loaders.pictures import Picture, read_mask, read_picture
 from common.loaders.tables import whole_number
+from common.networks.trained import TrainedModel
 
 SMALLEST_PX = 4
 SPECK = 0.025  # a further area of a mask is a slip of the hand if its sides are under this share of the image's
@@ -101,6 +104,11 @@ def lesions_of_row(manifest: Manifest, row: Row, cropped: bool = False) -> list[
     return lesions
 
 
+def takes_crops(model: TrainedModel[BreastRecipe]) -> bool:
+    """Whether it was trained on ready crops, and so takes an image with nothing marked as one."""
+    return bool(model.abouts[0].get("cropped"))
+
+
 def is_cropped(row: Row) -> bool:
     text = row.get("cropped", "").strip().lower().replace(",", ".")
     if text not in (*_YES, *_NO):
@@ -131,10 +139,10 @@ def _areas(path: Path, picture: Picture) -> list[np.ndarray]:
         marked = sum(read_labelme(path, picture.grey.shape).values(), np.zeros(picture.grey.shape)) > 0
     else:
         marked = read_mask(path, picture)
-    contours, _ = cv2.findContours(marked.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    contours = contours_by_size(marked)
     if not contours:
         raise EmptyMaskError(f"the mask {path} is empty. Mark the lesion, or give a box.")
-    largest, *others = sorted(contours, key=cv2.contourArea, reverse=True)
+    largest, *others = contours
     least_area = max(SMALLEST_PX**2, SPECK**2 * marked.size)
     others = [
         contour
@@ -143,10 +151,7 @@ def _areas(path: Path, picture: Picture) -> list[np.ndarray]:
     ]
     if len(others) >= MOST_LESIONS:
         raise InputError(f"the mask {path} has {len(others) + 1} separate areas. At most {MOST_LESIONS} are read.")
-    return [
-        cv2.drawContours(np.zeros(marked.shape, np.uint8), [contour], -1, 1, cv2.FILLED).view(bool)
-        for contour in (largest, *others)
-    ]
+    return [filled(contour, marked.shape) for contour in (largest, *others)]
 
 
 def _shown_box(box: Box, picture: Picture) -> Box:

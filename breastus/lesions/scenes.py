@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from breastus.lesions.contours import contour_of
 from breastus.lesions.lesion import Lesion
 
 LONGEST_PX = 448
@@ -38,9 +39,3 @@ def scan_in(grey: np.ndarray, field: tuple[int, int, int, int]) -> np.ndarray:
     scale = min(1, LONGEST_PX / max(width, height))
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
     return cv2.resize(grey[y : y + height, x : x + width], size, interpolation=cv2.INTER_AREA)
-
-
-def contour_of(mask: np.ndarray) -> np.ndarray:
-    """The corners (point, 2) of a mask's largest area, as x and y. An empty mask has none."""
-    contours, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    return max(contours, key=cv2.contourArea)[:, 0] if contours else np.empty((0, 2), np.int32)

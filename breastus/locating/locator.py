@@ -10,6 +10,7 @@ import numpy as np
 
 from breastus.lesions.boxes import Box, overlap
 from breastus.lesions.calipers import without_calipers
+from breastus.lesions.contours import contour_of, filled
 from breastus.lesions.lesion import Lesion, Point, box_around
 from breastus.lesions.reading import SMALLEST_PX
 from breastus.lesions.scenes import scan_in
@@ -75,7 +76,8 @@ class Locator:
         outlined = []
         maps = self._maps(views.OUTLINER, images, own=own)
         for lesion, box, matrix, probabilities in zip(lesions, boxes, matrices, maps, strict=True):
-            mask = _largest_area(views.unwarped(probabilities, matrix, lesion.picture.grey.shape) > 0.5)
+            marked = views.unwarped(probabilities, matrix, lesion.picture.grey.shape) > 0.5
+            mask = filled(contour_of(marked), marked.shape)
             drawn = box_around(mask)
             fits = min(drawn[2:]) >= SMALLEST_PX and overlap(drawn, box) >= LEAST_OVERLAP
             if lesion.point:  # a neighbour is not the lesion that was meant
@@ -114,9 +116,3 @@ def _within(box: Box, lesion: Lesion) -> Box:
     end = np.rint(np.add(box[:2], box[2:])).clip(start + SMALLEST_PX, size)
     x, y, width, height = np.r_[start, end - start].astype(int).tolist()
     return x, y, width, height
-
-
-def _largest_area(mask: np.ndarray) -> np.ndarray:
-    contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    largest = sorted(contours, key=cv2.contourArea)[-1:]
-    return cv2.drawContours(np.zeros(mask.shape, np.uint8), largest, -1, 1, cv2.FILLED).view(bool)

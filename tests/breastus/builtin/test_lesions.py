@@ -69,6 +69,18 @@ def test_however_the_lesion_is_marked_the_answer_is_the_same(predictor, tmp_path
     assert np.ptp([answer["malignancy"] for answer in answers]) < 0.05
 
 
+def test_doppler_in_the_lesion_withholds_the_answer_but_coloured_calipers_do_not(predictor, scan, tmp_path):
+    x, y, width, height = BOX
+    doppler, measured = (cv2.cvtColor(scan, cv2.COLOR_GRAY2BGR) for _ in range(2))
+    cv2.circle(doppler, (x + width // 2, y + height // 2), 40, (0, 0, 255), cv2.FILLED)
+    cv2.line(measured, (x, y + height // 2), (x + width, y + height // 2), (0, 255, 255), 2)
+    for name, image in (("doppler.png", doppler), ("measured.png", measured)):
+        cv2.imwrite(tmp_path / name, image)
+    withheld = predictor(api.read_lesion(tmp_path / "doppler.png", box=BOX))
+    assert withheld["flag"] == "in colour, not B-mode ultrasound" and withheld["prediction"] is None
+    assert predictor(api.read_lesion(tmp_path / "measured.png", box=BOX))["prediction"] == "invasive"
+
+
 def test_a_screen_capture_answers_as_its_scan_and_shows_no_banner(predictor, scan, tmp_path):
     scan = scan[BOX[1] - 12 :]  # so that the lesion lies just under the banner
     (plain,) = predictor.findings(api.read_lesion(write(tmp_path / "plain.png", scan)))
