@@ -56,6 +56,7 @@ with _silenced(), startup.without_unused_imports(os.environ["KERAS_BACKEND"]):
     else:
         import jax
 
+        keras.Input((1,))  # the first layer makes Keras import TensorFlow, if it is installed
         _GPUS = [{"device_name": gpu.device_kind} for gpu in jax.devices() if gpu.platform == "gpu"]
 
 if not _GPUS and hardware.offers_gpu():
@@ -64,6 +65,10 @@ if not _GPUS and hardware.offers_gpu():
         f"Note: an NVIDIA card is present but cannot be used, so this runs on the CPU. Run {_install}; "
         "if that is done, see docs/installing.md."
     )
+
+# Keras 3.16 means to remember these names, but misspells its key, and so builds a layer for each layer that it loads.
+_saving = vars(sys.modules["keras.src.saving.saving_lib"])
+_saving["get_attr_skipset"] = cache(_saving["get_attr_skipset"])
 
 JIT = not TENSORFLOW  # XLA halves TensorFlow's rate on a CPU, and is not deterministic on a GPU
 # Keras' random seed is one per process, so two trainings in one process must take turns.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy  # whose `stats` loads on first use: it takes a third of a second
+import scipy
 
 from common.errors import InputError
 from common.evaluation import intervals, roc

@@ -1,17 +1,19 @@
 """`compare --reader`, for a program and for the terminal."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from breastus.recipes import BreastRecipe
-from breastus.validation import page
-from breastus.validation.reader import Reading
 from common import console
 from common.arguments import Location, as_path
 from common.report import document
 from common.report.blocks import as_numbers
 from common.runs import Run
+
+if TYPE_CHECKING:
+    from breastus.validation.reader import Reading
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,8 @@ def compare_reader(
 
 
 def show_reader(run: Location, column: str, scale: str | None, out: Location | None, overwrite: bool) -> None:
+    from breastus.validation import page
+
     reading = _compared(run, column, scale, out, overwrite)
     for table in page.tables(reading):
         console.show(table.cells)
@@ -71,7 +75,10 @@ def show_reader(run: Location, column: str, scale: str | None, out: Location | N
     print(f"Page: {out}" if out else "--out FILE.html also draws the ROC curves.")
 
 
-def _compared(run: Location, column: str, scale: str | None, out: Location | None, overwrite: bool) -> Reading:
+def _compared(run: Location, column: str, scale: str | None, out: Location | None, overwrite: bool) -> "Reading":
+    from breastus.validation import page  # these load matplotlib, which `breastus.api` should not wait for
+    from breastus.validation.reader import Reading
+
     reading = Reading.of(Run.open(run, BreastRecipe.APPLICATION), str(column), scale)
     if out is not None:
         document.require_page(as_path(out, "out"), page.PURPOSE, overwrite)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import pandas as pd
-from scipy.cluster.hierarchy import DisjointSet
+import scipy
 
 SIDE = 24
 FINER = 5
 ALIKE, FINELY_ALIKE = 0.9, 0.55  # the least correlations of coarse and of fine texture
-_BLOCK = 2048
+_BLOCK = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +33,19 @@ def image_print(image: np.ndarray) -> np.ndarray:
     Smooth shading is removed and strong edges are capped, because anatomy and a scanner's frame give those
     to every image alike.
     """
-    codes = []
+    codes, image = [], image.astype(np.float32)
     for times in (1, FINER):
-        small = cv2.resize(image.astype(np.float32), (SIDE * times,) * 2, interpolation=cv2.INTER_AREA)
+        small = cv2.resize(image, (SIDE * times,) * 2, interpolation=cv2.INTER_AREA)
         detail = (small - cv2.GaussianBlur(small, (0, 0), 1))[times // 2 :: times, times // 2 :: times]
-        present = np.abs(detail[np.abs(detail) > 0.05])
-        codes.append(np.tanh(detail / (np.median(present) if len(present) else np.inf) / 2 * times))
+        codes.append(np.tanh(detail / _typical_size(detail) / 2 * times))
     return np.rint(127 * np.array(codes)).astype(np.int8)
+
+
+def _typical_size(detail: np.ndarray) -> float:
+    """The median, leaving out flat parts. On so few values, sorting is much quicker than `np.median`."""
+    sizes = np.abs(detail)
+    sizes = np.sort(sizes[sizes > 0.05])
+    return (sizes[(len(sizes) - 1) // 2] + sizes[len(sizes) // 2]) / 2 if len(sizes) else np.inf
 
 
 def _even_and_odd(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -57,8 +63,10 @@ def matches(codes: np.ndarray, others: np.ndarray) -> Iterator[tuple[int, int]]:
         block_even, block_odd = _even_and_odd(codes[start : start + _BLOCK, 0])
         for other in range(start if codes is others else 0, len(others), _BLOCK):
             span = slice(other, other + _BLOCK)
-            coarse = block_even @ even[span].T + np.abs(block_odd @ odd[span].T)
-            for first, second in np.argwhere(coarse > ALIKE) + np.array([start, other]):
+            coarse = np.abs(block_odd @ odd[span].T)
+            coarse += block_even @ even[span].T
+            alike = np.divmod(np.flatnonzero(coarse > ALIKE), coarse.shape[1])
+            for first, second in zip(alike[0] + start, alike[1] + other, strict=True):
                 if codes is others and first >= second:
                     continue
                 # Two images of one layout agree coarsely too, but not in their noise.
@@ -69,10 +77,13 @@ def matches(codes: np.ndarray, others: np.ndarray) -> Iterator[tuple[int, int]]:
 
 def find_leaks(prints: Prints, patient_of_row: pd.Series) -> tuple[dict[str, str], list[str]]:
     """Patients who share an image, each mapped to the first of them, and a note on each link."""
-    linked = DisjointSet(patient_of_row.unique())
+    pairs = list(matches(prints.codes, prints.codes))
+    if not pairs:
+        return {}, []
+    linked = scipy.cluster.hierarchy.DisjointSet(patient_of_row.unique())
     patients = patient_of_row.loc[prints.rows].to_list()
     notes = []
-    for first, second in matches(prints.codes, prints.codes):
+    for first, second in pairs:
         if linked.merge(patients[first], patients[second]):
             notes.append(
                 f"rows {prints.rows[first]} and {prints.rows[second]} show the same or nearly the same image "

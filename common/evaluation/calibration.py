@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize_scalar
-from scipy.special import softmax
+import scipy
 
 from common.evaluation import intervals
 from common.evaluation.metrics import log_loss, stated
@@ -19,10 +18,10 @@ def temperature(truth: np.ndarray, probabilities: np.ndarray) -> float:
     logits = np.log(probabilities.astype(float) + 1e-12)
 
     def cost(log_temperature: float) -> float:
-        tempered = softmax(logits / np.exp(log_temperature), axis=1)
+        tempered = scipy.special.softmax(logits / np.exp(log_temperature), axis=1)
         return len(truth) * log_loss(truth, tempered) + 4 * log_temperature**2
 
-    return float(np.exp(minimize_scalar(cost, bounds=(-1, 1.5), method="bounded").x))
+    return float(np.exp(scipy.optimize.minimize_scalar(cost, bounds=(-1, 1.5), method="bounded").x))
 
 
 def threshold(positive_scores: np.ndarray, patient: np.ndarray, sensitivity: float) -> float | None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 METHOD = (
     "Figures are pooled over the test samples. Their 95% intervals are t intervals on the logit scale, from a "
@@ -19,7 +19,7 @@ PRIOR_SPREAD = 2.0
 NEGLIGIBLE = 1e-12
 
 
-def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+def ratio(part: np.ndarray, whole: np.ndarray | np.number) -> np.ndarray:
     """NaN where there is nothing to divide by."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.true_divide(part, whole)
@@ -73,14 +73,15 @@ class Estimate:
             return [low, high]
         freedom, logit_error = _freedom(self.left_out, patients), standard_error(self.left_out) / self.slope
         logit_variance = (freedom * logit_error**2 + PRIOR_SPREAD**2 / patients) / (freedom + 1)
-        centre, half = special.logit(self.value), special.stdtrit(freedom + 1, 0.975) * np.sqrt(logit_variance)
-        return [max(low, float(special.expit(centre - half))), min(high, float(special.expit(centre + half)))]
+        half = scipy.special.stdtrit(freedom + 1, 0.975) * np.sqrt(logit_variance)
+        lower, upper = scipy.special.expit(scipy.special.logit(self.value) + np.array([-half, half])).tolist()
+        return [max(low, lower), min(high, upper)]
 
 
 def _clopper_pearson(share: float, count: float) -> tuple[float, float]:
     hits, misses = count * share, count * (1 - share)
-    low = special.betaincinv(hits, misses + 1, 0.025) if hits > NEGLIGIBLE else 0
-    high = special.betaincinv(hits + 1, misses, 0.975) if misses > NEGLIGIBLE else 1
+    low = scipy.special.betaincinv(hits, misses + 1, 0.025) if hits > NEGLIGIBLE else 0
+    high = scipy.special.betaincinv(hits + 1, misses, 0.975) if misses > NEGLIGIBLE else 1
     return float(low), float(high)
 
 
@@ -137,16 +138,16 @@ def p_of_difference(a: Estimate, b: Estimate) -> float:
     freedom = min(_freedom(left_out, patients), max(_freedom(a.left_out, patients), _freedom(b.left_out, patients)))
     prior = 2 * (1 - np.corrcoef(a.left_out, b.left_out)[0, 1]) * PRIOR_SPREAD**2 / patients
     variance = (freedom * standard_error(left_out) ** 2 + prior) / (freedom + 1)
-    return min(weakest, _two_sided(special.logit(a.value) - special.logit(b.value), variance, freedom))
+    return min(weakest, _two_sided(scipy.special.logit(a.value) - scipy.special.logit(b.value), variance, freedom))
 
 
 def _two_sided(difference: float, variance: float, freedom: float) -> float:
-    return float(2 * special.stdtr(max(freedom, 1), -abs(difference) / np.sqrt(variance)))
+    return float(2 * scipy.special.stdtr(max(freedom, 1), -abs(difference) / np.sqrt(variance)))
 
 
 def mean_interval(values: np.ndarray) -> list[float]:
     """The t interval for the mean of one value per patient; NaN where they are too few or all the same."""
     if len(values) < FEWEST_PATIENTS or np.ptp(values) < NEGLIGIBLE:
         return [np.nan, np.nan]
-    half = special.stdtrit(_freedom(values, len(values)), 0.975) * values.std(ddof=1) / np.sqrt(len(values))
+    half = scipy.special.stdtrit(_freedom(values, len(values)), 0.975) * values.std(ddof=1) / np.sqrt(len(values))
     return [float(values.mean() - half), float(values.mean() + half)]

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize
-from scipy.special import expit, logit
+import scipy
 
 from common.evaluation import calibration, intervals, metrics
 from common.runs import Run
@@ -85,7 +84,7 @@ def calibration_figures(risks: Risks) -> dict[str, Any]:
     `intercept` is fitted with the slope held at 1. What has no finite estimate is NaN.
     """
     positive, patient = risks.positive, risks.patient
-    logits = logit(risks.risk.clip(SMALLEST_RISK, 1 - SMALLEST_RISK))
+    logits = scipy.special.logit(risks.risk.clip(SMALLEST_RISK, 1 - SMALLEST_RISK))
     ones, nothing = np.ones((len(logits), 1)), [np.nan, np.nan]
     brier = intervals.proportion(np.bincount(patient, (risks.risk - positive) ** 2), np.bincount(patient))
     figures: dict[str, Any] = {"brier": brier.value, "intercept": np.nan, "slope": np.nan, "line": nothing}
@@ -112,10 +111,10 @@ def _logistic(design: np.ndarray, offset: np.ndarray, risks: Risks) -> tuple[lis
         return float((np.logaddexp(0, logits) - risks.positive * logits).sum())
 
     def gradients(coefficients: np.ndarray) -> np.ndarray:
-        return design * (expit(design @ coefficients + offset) - risks.positive)[:, None]
+        return design * (scipy.special.expit(design @ coefficients + offset) - risks.positive)[:, None]
 
     def curvatures(coefficients: np.ndarray) -> np.ndarray:
-        fitted = expit(design @ coefficients + offset)
+        fitted = scipy.special.expit(design @ coefficients + offset)
         return np.einsum("n,ni,nj->nij", fitted * (1 - fitted), design, design)
 
     def without_each_patient(per_sample: np.ndarray) -> np.ndarray:
@@ -123,7 +122,7 @@ def _logistic(design: np.ndarray, offset: np.ndarray, risks: Risks) -> tuple[lis
         np.add.at(by_patient, risks.patient, per_sample)
         return by_patient.sum(axis=0) - by_patient
 
-    best = minimize(
+    best = scipy.optimize.minimize(
         loss,
         np.zeros(design.shape[1]),
         jac=lambda coefficients: gradients(coefficients).sum(axis=0),

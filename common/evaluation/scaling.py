@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import softmax
+import scipy
 
 from common.evaluation.metrics import log_loss
 
@@ -19,7 +18,7 @@ class Scaling(NamedTuple):
     def __call__(self, of_members: np.ndarray) -> np.ndarray:
         """The ensemble's probabilities (sample, class), from its members' (member, sample, class)."""
         logits = np.log(of_members.astype(float) + 1e-12)
-        return softmax(logits / self.temperature + self.offsets, axis=-1).mean(axis=0)
+        return scipy.special.softmax(logits / self.temperature + self.offsets, axis=-1).mean(axis=0)
 
 
 def fit(truth: np.ndarray, of_members: np.ndarray, *, offsets: bool, merging: np.ndarray | None = None) -> Scaling:
@@ -37,4 +36,4 @@ def fit(truth: np.ndarray, of_members: np.ndarray, *, offsets: bool, merging: np
         prior = TEMPERATURE_PRIOR * parameters[0] ** 2 + OFFSET_PRIOR * (parameters[1:] ** 2).sum()
         return log_loss(truth, scaling(parameters)(of_members) @ merging) + prior / len(truth)
 
-    return scaling(minimize(cost, np.zeros(1 + classes if offsets else 1)).x)
+    return scaling(scipy.optimize.minimize(cost, np.zeros(1 + classes if offsets else 1)).x)

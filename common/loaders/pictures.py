@@ -5,7 +5,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import pandas as pd
 
 from common.errors import InputError, reading
 from common.loaders import dicom, picture_dicom, picture_files
@@ -35,12 +34,12 @@ class Picture:
     @property
     def looks_like_mask(self) -> bool:
         """Whether it has two tones and next to nothing between them, as no scan does."""
-        grey = self.grey[::2, ::2]
+        grey = self.grey[::2, ::2].copy()
         darkest, brightest = int(grey.min()), int(grey.max())
         near = (brightest - darkest) // 16
-        bright = grey >= brightest - near
-        between = (grey > darkest + near) & ~bright
-        return darkest < brightest and float(between.mean()) <= min(0.02, float(bright.mean()))
+        bright = int(np.count_nonzero(grey >= brightest - near))
+        between = int(np.count_nonzero(grey > darkest + near)) - bright
+        return darkest < brightest and between <= min(0.02 * grey.size, bright)
 
     def align(self, mask: np.ndarray, name: object) -> np.ndarray:
         """A mask drawn on the stored pixels, turned with the picture."""
@@ -100,7 +99,7 @@ def read_mask(path: Path, picture: Picture | None = None) -> np.ndarray:
     decoded = _mask_frame(path, picture)
     contrast = _contrast(decoded.pixels)
     threshold = 0
-    if decoded.lossy or len(pd.unique(contrast[contrast > 0])) > MOST_MASK_LEVELS:
+    if decoded.lossy or _levels(contrast) > MOST_MASK_LEVELS:
         threshold = contrast.max() / 2  # where a blurred edge truly lies
         full = contrast > 0.9 * contrast.max()
         shaded = (contrast > 0.06 * contrast.max()) & ~full
@@ -130,8 +129,12 @@ def _mask_frame(path: Path, picture: Picture | None) -> Frame:
         stack = dicom.stored_frames(path)
         if frames == 1:  # a segmentation has a frame for each segment
             stack = stack.max(axis=0, keepdims=True)
-    else:
+    elif frames > 1:
         return decode(path, chosen(picture_files.frame_count(path)), indices=True)
+    else:
+        decoded = decode(path, 1, indices=True)
+        chosen(decoded.frames)  # refuses a mask with several
+        return decoded
     return Frame(stack[chosen(len(stack)) - 1])
 
 
@@ -146,6 +149,11 @@ def _volume_frames(path: Path) -> np.ndarray:
                 "Save it as PNG."
             )
     return volume.layers.max(axis=0)
+
+
+def _levels(contrast: np.ndarray) -> int:
+    marked = contrast[contrast > 0]
+    return 1 if (marked == marked[:1]).all() else len(np.unique(marked))
 
 
 def _contrast(pixels: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.special import log_expit, softmax
+import scipy
 
 from common.data.samples import Samples
 from common.data.splits import Split
@@ -37,9 +37,9 @@ def _coupled(margins: np.ndarray, classes: np.ndarray) -> np.ndarray:
     margins = -margins[:, None] if margins.ndim == 1 else margins  # with two classes, the sign is the other way round
     logits = np.zeros((len(margins), len(classes)))
     for (first, second), margin in zip(combinations(range(len(classes)), 2), margins.T, strict=True):
-        logits[:, first] += log_expit(2 * margin)
-        logits[:, second] += log_expit(-2 * margin)
-    return softmax(logits, axis=1)
+        logits[:, first] += scipy.special.log_expit(2 * margin)
+        logits[:, second] += scipy.special.log_expit(-2 * margin)
+    return scipy.special.softmax(logits, axis=1)
 
 
 def tuned(candidates: Iterable[Candidate], samples: Samples, split: Split) -> tuple[np.ndarray, dict[str, Any]]:

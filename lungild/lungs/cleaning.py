@@ -1,6 +1,7 @@
 """Making the network's answers for single slices agree with each other in three dimensions."""
 
 import numpy as np
+import scipy
 
 DENSE_HU = -200
 AGREEMENT_MM = 7  # the standard deviation of a Gaussian along the body
@@ -41,7 +42,5 @@ def _agreed(probability: np.ndarray, dense: np.ndarray, heights_mm: np.ndarray) 
 
 def _parts(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each voxel's connected part, and each part's number of voxels. Part 0 is the background, and has none."""
-    from scipy import ndimage
-
-    parts, _ = ndimage.label(mask)
+    parts, _ = scipy.ndimage.label(mask)
     return parts, np.bincount(parts[mask], minlength=1)
