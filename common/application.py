@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, Protocol
+from typing import Any, Protocol
 
 from common import outputs, recipes
 from common.arguments import Location, as_names, as_path, as_whole_number
@@ -13,7 +13,7 @@ from common.errors import InputError, unknown
 from common.files import read_json
 from common.networks.export import export
 from common.networks.trained import TrainedModel
-from common.recipes import R
+from common.recipes import Recipe
 from common.runs import Run
 from common.training import cross_validation, fine_tuning, recalibration, studies
 from common.training.studies import Study, StudyResult
@@ -23,7 +23,7 @@ Settings = Mapping[str, Any] | None
 Names = str | Iterable[str]
 
 
-class Prepare(Protocol[R]):
+class Prepare[R: Recipe](Protocol):
     """Reads the data for each recipe, in the classes of a trained `model` if there is one. `keep` names columns."""
 
     def __call__(
@@ -32,7 +32,7 @@ class Prepare(Protocol[R]):
 
 
 @dataclass(frozen=True)
-class Application(Generic[R]):
+class Application[R: Recipe]:
     kind: type[R]
     recipes: Mapping[str, R]
     prepare: Prepare[R]

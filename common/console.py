@@ -1,7 +1,7 @@
 """Messages and progress on standard error; results on standard output. Users' text is never markup."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -10,7 +10,6 @@ from rich.table import Table
 if TYPE_CHECKING:
     import pandas as pd
 
-T = TypeVar("T")
 _messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _results = Console(markup=False, highlight=False, emoji=False)
 
@@ -38,7 +37,7 @@ def progress() -> Progress:
     )
 
 
-def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, total: int) -> Iterator[T]:
     with progress() as bar:
         yield from bar.track(items, total=total, description=description)
 

@@ -14,11 +14,9 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import cloudpickle
-
-T = TypeVar("T")
 
 
 class GpuWorker:
@@ -34,7 +32,7 @@ class GpuWorker:
             [sys.executable, "-P", "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
         )
 
-    def run(self, job: Callable[[], T]) -> T:
+    def run[T](self, job: Callable[[], T]) -> T:
         """Wait for the job's result, or raise what the job raised."""
         request = cloudpickle.dumps(job)
         try:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import ConfigDict, Field, ValidationError
 from pydantic.dataclasses import dataclass
@@ -123,9 +123,6 @@ class Recipe:
         return []
 
 
-R = TypeVar("R", bound=Recipe)
-
-
 def recipe_class(application: str) -> type[Recipe]:
     registered = entry_points(group="imaging.recipes")
     if application not in registered.names:
@@ -133,13 +130,13 @@ def recipe_class(application: str) -> type[Recipe]:
     return registered[application].load()
 
 
-def choose(recipes: Mapping[str, R], name: str, settings: Mapping[str, Any] | None = None) -> R:
+def choose[R: Recipe](recipes: Mapping[str, R], name: str, settings: Mapping[str, Any] | None = None) -> R:
     if name not in recipes:
         raise unknown("recipe", name, recipes)
     return changed(recipes[name], settings or {})
 
 
-def changed(recipe: R, settings: Mapping[str, Any]) -> R:
+def changed[R: Recipe](recipe: R, settings: Mapping[str, Any]) -> R:
     """A copy with some settings replaced. Values may be text, as typed after `--set`."""
     known = [field.name for field in dataclasses.fields(recipe) if field.name not in ("name", "fine_tuned")]
     for key in settings:

@@ -37,9 +37,7 @@ def losses_and_variables(train):
     model.optimizer.build(model.trainable_variables)
     batches = [(rows[:, :5], rows[:, 5:]) for rows in np.random.default_rng(0).normal(size=(3, 8, 6)).astype("f")]
     losses = [*train(model, batches), *train(model, batches)]
-    return np.concatenate(
-        [losses, *(np.ravel(variable) for variable in [*model.variables, *model.optimizer.variables])]
-    )
+    return np.concatenate([losses, *map(np.ravel, [*model.variables, *model.optimizer.variables])])
 
 
 def stock_steps(model, batches):

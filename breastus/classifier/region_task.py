@@ -71,7 +71,7 @@ class RegionTask(LesionTask, ClassifierTask[BreastRecipe]):
             images = [self._augmented(index, mirror, rng) for index, mirror in zip(chosen, mirrored, strict=True)]
             return np.stack(images)[..., None], targets[chosen]
 
-        return Feed(pools, augment.quotas(counts, recipe.balance, unboosted, total), make)
+        return Feed(pools, augment.quotas(counts, recipe.balance, unboosted, int(total)), make)
 
     def _with_lesion(self, indices: np.ndarray) -> np.ndarray:
         return indices[self.lesions.sides[indices] != NORMAL]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from breastus.lesions.boxes import overlap
 from breastus.lesions.lesion import Lesion
@@ -10,7 +10,6 @@ from breastus.locating.locator import Locator
 from breastus.locating.views import OUTLINER
 
 SAME_FINDING = 0.5  # the overlap of two outlines' boxes from which they show one lesion
-T = TypeVar("T")
 
 
 class Placed(NamedTuple):
@@ -40,7 +39,7 @@ def place(locator: Locator, given: Sequence[Lesion], *, outlines: bool) -> list[
     return regrouped([Placed(*forms) for forms in zip(origins, classified, shown, strict=True)], groups)
 
 
-def regrouped(flat: Sequence[T], groups: Sequence[Sequence[object]]) -> list[list[T]]:
+def regrouped[T](flat: Sequence[T], groups: Sequence[Sequence[object]]) -> list[list[T]]:
     """The items in lists as long as the groups."""
     items = iter(flat)
     return [list(islice(items, len(group))) for group in groups]

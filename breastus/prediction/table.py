@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Real
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,6 @@ from common.files import read_csv, write_csv
 from common.loaders.manifests import Manifest
 from common.networks.trained import TrainedModel
 
-T = TypeVar("T")
 Read = Callable[[int], list[Lesion]]  # of a row's number
 
 
@@ -110,7 +109,7 @@ def predict(
     return table
 
 
-def _each(given: Any, parse: Callable[[Any], T]) -> list[T]:
+def _each[T](given: Any, parse: Callable[[Any], T]) -> list[T]:
     """One box or point, or any number of them."""
     listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if listed and all(isinstance(value, Real) for value in listed):

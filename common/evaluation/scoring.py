@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ import pandas as pd
 from common.data.samples import Samples
 from common.data.splits import Split
 from common.files import read_arrays, to_json, write_arrays
-from common.recipes import R
+from common.recipes import Recipe
 
 PARTS = ("train", "validation", "test")
 
@@ -45,7 +45,7 @@ class Scores:
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer(ABC, Generic[R]):
+class Scorer[R: Recipe](ABC):
     """The half of a task that a run folder needs: a recipe, its samples, and how answers become figures."""
 
     recipe: R

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
-from typing import TypeVar
 
 import pandas as pd
 
@@ -15,7 +14,6 @@ from common.loaders import columns
 from common.loaders.paths import find_table, is_foreign, locate, readable
 from common.loaders.tables import read_table
 
-T = TypeVar("T")
 Row = dict[str, str]
 _MISSING = ("na", "n/a", "#n/a", "nan", "null", "<na>")  # an empty cell, as R, pandas and databases export it
 
@@ -82,7 +80,7 @@ class Manifest:
                 found.setdefault((column, PureWindowsPath(text.strip('"')).name.casefold()), []).append(text)
         return found
 
-    def read_each(self, read: Callable[[Row], T]) -> dict[int, T]:
+    def read_each[T](self, read: Callable[[Row], T]) -> dict[int, T]:
         """`read` of every row that it accepts, by row number. The others become problems."""
 
         def attempt(row: Row) -> T | InputError:

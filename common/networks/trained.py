@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from common.data import signatures
 from common.errors import InputError
 from common.files import digest, read_arrays
 from common.networks import model_files
-from common.recipes import R
+from common.recipes import Recipe
 from common.runs import Run
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ BUILTIN = "builtin"
 
 
 @dataclass(frozen=True)
-class TrainedModel(Generic[R]):
+class TrainedModel[R: Recipe]:
     """Networks with their classes, preprocessing, operating point and provenance, and no patient id or picture.
 
     Calibration is inside the networks. They load on first use, so opening a model does not import Keras,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from common import recipes
 from common.errors import InputError
 from common.networks.trained import TrainedModel
-from common.recipes import R, Recipe
+from common.recipes import Recipe
 
 if TYPE_CHECKING:
     from keras import Model
@@ -18,7 +18,7 @@ _OF_NETWORK = ("name", "fine_tuned", "weights", "dropout", "loss")
 SCHEDULE = tuple(field.name for field in dataclasses.fields(Recipe) if field.name not in _OF_NETWORK)
 
 
-def recipe_for(source: R, settings: Mapping[str, Any]) -> R:
+def recipe_for[R: Recipe](source: R, settings: Mapping[str, Any]) -> R:
     """The source's network and preprocessing, on its application's fine-tuning schedule, with the user's changes."""
     schedule, adjustments = source.fine_tuning()
     start = {key: getattr(schedule, key) for key in SCHEDULE} | adjustments

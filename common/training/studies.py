@@ -11,7 +11,7 @@ from common import console, recipes, runs, significance
 from common.errors import InputError, unknown
 from common.evaluation import intervals
 from common.files import write_csv, write_json
-from common.recipes import R
+from common.recipes import Recipe
 from common.runs import Run
 from common.training import cross_validation
 from common.training.task import Task
@@ -32,7 +32,7 @@ class Study:
     reference: str  # the row that the others are tested against
     extra_columns: Callable[[Run], dict[str, float]] | None = None
 
-    def recipes(
+    def recipes[R: Recipe](
         self, known: Mapping[str, R], base: str, settings: Mapping[str, Any], rows: Sequence[str]
     ) -> dict[str, R]:
         """Each chosen row's recipe. `key` sets all rows built on `base`, and `row.key` sets one row."""

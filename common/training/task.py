@@ -12,7 +12,7 @@ from common.data.splits import Split
 from common.evaluation import calibration, metrics
 from common.evaluation.scoring import Outcome, Scorer
 from common.networks.trained import TrainedModel
-from common.recipes import R, Recipe
+from common.recipes import Recipe
 from common.training.feed import Feed
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Trainer(Protocol):
     def __call__(self, task: Trainable, seed: int, name: str = "") -> Learned: ...
 
 
-class Task(Scorer[R]):
+class Task[R: Recipe](Scorer[R]):
     """A recipe with the samples that it is run on. It is either a `NetworkTask` or a `BaselineTask`."""
 
     def splits(self, folds: int | None, seed: int) -> list[Split]:
@@ -57,7 +57,7 @@ class Task(Scorer[R]):
         return splits.by_patient(self.samples, folds, self.recipe.validation_share, seed, self.recipe.fold_by)
 
 
-class BaselineTask(Task[R]):
+class BaselineTask[R: Recipe](Task[R]):
     """Hand-crafted features with a classical classifier, which is tested but not stored."""
 
     @abstractmethod
@@ -65,7 +65,7 @@ class BaselineTask(Task[R]):
         """The test probabilities, and the settings chosen on validation."""
 
 
-class NetworkTask(Task[R]):
+class NetworkTask[R: Recipe](Task[R]):
     @abstractmethod
     def network(self) -> "Model":
         """Untrained, in float32."""
@@ -86,7 +86,7 @@ class NetworkTask(Task[R]):
         """A frozen model's answers on the test set, for `score`."""
 
 
-class ClassifierTask(NetworkTask[R]):
+class ClassifierTask[R: Recipe](NetworkTask[R]):
     """A network that is validated and tested by each sample's class probabilities."""
 
     @abstractmethod

@@ -133,7 +133,7 @@ def dome(hu: np.ndarray, labels: np.ndarray, side: int, rng: Rng) -> None:
         return
     edge_mm = _blob(depth_mm > 0.8 * depth_mm.max(), rng.uniform(12, 0.9 * depth_mm.max()), rng, unevenness=0.06)
     density = lung * np.clip(0.5 + cv2.GaussianBlur(edge_mm, (0, 0), 2) / rng.uniform(9, 25), 0, 1)
-    hu += density * (_tissue(hu.shape, rng.choice([-90, 45, 60, 100]), 3, rng) - hu)
+    hu += density * (_tissue(hu.shape, int(rng.choice([-90, 45, 60, 100])), 3, rng) - hu)
     labels[density > 0.6] = 0
 
 

@@ -58,7 +58,7 @@ def quantify(
                 tally[zone] += counts * (zone_shares[zone] * voxel_ml[index])
 
     quantities, indices = [], []
-    for region, choice in _regions(zones and lungs.any(axis=(1, 2)).sum() >= len(ZONES), lobe_names).items():
+    for region, choice in _regions(zones and int(lungs.any(axis=(1, 2)).sum()) >= len(ZONES), lobe_names).items():
         ml, histogram, smoothed = (tally[choice].reshape(-1, tally.shape[-1]).sum(axis=0) for tally in tallies)
         percent = 100 * ratio(ml, ml.sum())
         ml = ml if known_depth else ml * np.nan

@@ -33,7 +33,7 @@ def pixel_feed(
         if is_healthy[anchor] and rng.random() < 0.5:
             crop = crops.breathed_out(crop, rng.uniform(1, MOST_BREATH_POWER))
         if is_healthy[anchor] and len(donors) and rng.random() < recipe.pasted_share:
-            crop = crops.with_lesions(crop, cut(rng.choice(donors), rng), labels[anchor] + 1)
+            crop = crops.with_lesions(crop, cut(int(rng.choice(donors)), rng), labels[anchor] + 1)
         if is_healthy[anchor] and rng.random() < recipe.dome_share:
             crop = crops.with_dome(crop, recipe.pixel_mm, rng)
         hu = crops.with_other_kernel(crop.hu, recipe.kernel_jitter, rng) if recipe.kernel_jitter else crop.hu

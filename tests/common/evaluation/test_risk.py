@@ -28,7 +28,7 @@ def overconfident(count):
 def test_calibration_equals_independent_fits():
     risks = overconfident(2000)
     logits, figures = logit(risks.risk), calibration_figures(risks)
-    line = LogisticRegression(C=1e12, tol=1e-10).fit(logits[:, None], risks.positive)
+    line = LogisticRegression(alpha=0, tol=1e-10).fit(logits[:, None], risks.positive)
     assert figures["line"] == pytest.approx([line.intercept_[0], line.coef_[0, 0]], abs=1e-4)
     assert figures["slope"] == pytest.approx(0.5, abs=0.05)
     shift = brentq(lambda shift: expit(logits + shift).mean() - risks.positive.mean(), -5, 5)
