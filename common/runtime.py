@@ -56,7 +56,7 @@ with _silenced(), startup.without_unused_imports(os.environ["KERAS_BACKEND"]):
     else:
         import jax
 
-        keras.Input((1,))  # the first layer makes Keras import TensorFlow, if it is installed
+        keras.Input(batch_shape=[None])  # as when it loads a model, Keras imports TensorFlow to look at this shape
         _GPUS = [{"device_name": gpu.device_kind} for gpu in jax.devices() if gpu.platform == "gpu"]
 
 if not _GPUS and hardware.offers_gpu():
