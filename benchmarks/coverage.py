@@ -36,7 +36,7 @@ class Cohort:
     patient: np.ndarray
     positive: np.ndarray  # marks the malignant classes
 
-    def draw(self, patients: int, rng: np.random.Generator) -> "Cohort":
+    def draw(self, patients: int, rng: np.random.Generator) -> Cohort:
         sizes = np.bincount(self.patient)
         chosen = rng.integers(len(sizes), size=patients)
         patient = np.repeat(np.arange(patients), sizes[chosen])

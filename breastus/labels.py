@@ -44,7 +44,7 @@ class Diagnosis:
     histology: str  # empty if only the side is known
     side: str  # benign, malignant, normal, or empty for a class of the user's with no pathology
 
-    def contradicts(self, other: "Diagnosis") -> bool:
+    def contradicts(self, other: Diagnosis) -> bool:
         pairs = ((self.histology, other.histology), (self.side, other.side))
         return any(first and second and first != second for first, second in pairs)
 

@@ -55,7 +55,7 @@ def build(
         rich_markup_mode=None,
     )
 
-    def application() -> "Application[Any]":
+    def application() -> Application[Any]:
         return importlib.import_module(f"{name}.api").APPLICATION
 
     @app.command(epilog=f"Example: {name} check my-data")

@@ -46,7 +46,7 @@ def shows_on_terminal() -> bool:
     return _results.is_terminal
 
 
-def show(table: "pd.DataFrame") -> None:
+def show(table: pd.DataFrame) -> None:
     grid = Table(*map(str, table.columns), box=None, pad_edge=False)
     for row in table.itertuples(index=False):
         grid.add_row(*(figure(cell) for cell in row))

@@ -47,7 +47,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"{path} is a folder; give the {kind} file itself.")
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except PermissionError as error:
         raise InputError(f"{path} may not be read. Check its permissions.") from error

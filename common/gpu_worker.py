@@ -38,7 +38,7 @@ class GpuWorker:
         try:
             _send(self._process.stdin, request)
             reply = _receive(self._process.stdout)
-        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+        except BrokenPipeError, EOFError, pickle.UnpicklingError:
             status = self._process.wait()
             raise ChildProcessError(
                 f"the process on GPU {self.gpu} ended with status {status}, perhaps for lack of memory"

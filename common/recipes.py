@@ -101,7 +101,7 @@ class Recipe:
         loaded = self.weights and not self.fine_tuned and "weights" not in self.idle_settings()
         return [self.weights] if loaded else []
 
-    def fine_tuning(self) -> tuple["Recipe", dict[str, Any]]:
+    def fine_tuning(self) -> tuple[Recipe, dict[str, Any]]:
         """The recipe whose schedule fine-tunes a model of this one, and further changes for that."""
         return self, {}
 
@@ -113,7 +113,7 @@ class Recipe:
         """What one fold's model is, to follow "The model was"."""
         raise NotImplementedError
 
-    def as_variant(self, phrase: str, original: "Recipe", settings: Collection[str]) -> str:
+    def as_variant(self, phrase: str, original: Recipe, settings: Collection[str]) -> str:
         """The phrase for `original`'s network, saying which of these settings differ from it."""
         changes = [f"{key} {getattr(self, key)}" for key in settings if getattr(self, key) != getattr(original, key)]
         return f"a variant ({', '.join(changes)}) of {phrase}" if changes else phrase

@@ -32,7 +32,7 @@ class Run:
     metrics: dict[str, Any]
 
     @classmethod
-    def open(cls, folder: Location, application: str | None = None) -> "Run":
+    def open(cls, folder: Location, application: str | None = None) -> Run:
         """Open a finished run.
 
         Args:

@@ -42,7 +42,7 @@ def searched_recipes(recipe: BreastRecipe) -> list[BreastRecipe]:
 
 
 class RegionTask(LesionTask, ClassifierTask[BreastRecipe]):
-    def network(self) -> "Model":
+    def network(self) -> Model:
         from breastus.classifier import networks
 
         network = networks.build(self.recipe, len(self.samples.classes))
@@ -140,7 +140,7 @@ class RegionTask(LesionTask, ClassifierTask[BreastRecipe]):
         )
         return max(trials, key=lambda trial: next(row["val_accuracy"] for row in trial[1].history if row["best"]))
 
-    def completed(self, network: "Model", split: Split) -> "Model":
+    def completed(self, network: Model, split: Split) -> Model:
         """Without further heads, and with the logits of rarer classes raised."""
         from breastus.classifier import networks
         from common.networks import graphs
@@ -154,7 +154,7 @@ class RegionTask(LesionTask, ClassifierTask[BreastRecipe]):
             networks.add_to_logits(network, np.where(adjusted, self.recipe.lift * rarity, 0))
         return network
 
-    def _validation_threshold(self, network: "Model", split: Split) -> float | None:
+    def _validation_threshold(self, network: Model, split: Split) -> float | None:
         malignant = np.isin(self.samples.classes, self.positive_classes)
         cancers = split.validation[malignant[self.samples.labels[split.validation]]]
         if not len(cancers):
@@ -162,7 +162,7 @@ class RegionTask(LesionTask, ClassifierTask[BreastRecipe]):
         likelihoods = self.predict([network], cancers)[:, malignant].sum(axis=1)
         return calibration.threshold(likelihoods, self.samples.groups[cancers], self.recipe.sensitivity)
 
-    def predict(self, networks: Sequence["Model"], indices: np.ndarray) -> np.ndarray:
+    def predict(self, networks: Sequence[Model], indices: np.ndarray) -> np.ndarray:
         """From the stored regions, around the given boxes."""
         images = centre(self.lesions.regions, self.recipe.input_px)[..., None]
         probabilities = inference.in_batches(

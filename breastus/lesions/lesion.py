@@ -49,7 +49,7 @@ class Lesion:
         x, y, width, height = cv2.boundingRect(field)
         return x, y, width, height
 
-    def without_banner(self, field: tuple[int, int, int, int] | None = None) -> "Lesion":
+    def without_banner(self, field: tuple[int, int, int, int] | None = None) -> Lesion:
         """Black outside its `field`, where scanners write the patient's name."""
         x, y, width, height = field or self.field()
         grey = np.zeros_like(self.picture.grey)

@@ -120,7 +120,7 @@ def as_box(value: object) -> Box:
     """Four numbers in any sequence or array."""
     try:
         x, y, width, height = np.asarray(value, float).reshape(4).tolist()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"a box must be four numbers, x, y, width and height, not {value!r:.60}.") from None
     return x, y, width, height
 
@@ -128,7 +128,7 @@ def as_box(value: object) -> Box:
 def as_point(value: object) -> Point:
     try:
         x, y = np.asarray(value, float).reshape(2).tolist()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"a point must be two numbers, x and y, not {value!r:.60}.") from None
     return x, y
 

@@ -20,7 +20,7 @@ class Scene:
     is_outlined: bool  # False where the outline is only the ellipse in a box
 
     @classmethod
-    def of(cls, lesion: Lesion, field: tuple[int, int, int, int]) -> "Scene":
+    def of(cls, lesion: Lesion, field: tuple[int, int, int, int]) -> Scene:
         outline = contour_of(lesion.area()) if lesion.box else np.empty((0, 2), np.int32)
         return cls(scan_in(lesion.picture.grey, field), np.array(field), outline, lesion.is_outlined)
 

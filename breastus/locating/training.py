@@ -64,7 +64,7 @@ class _Segmenting(ABC):
         quotas = augment.quotas(counts, 0.4, np.zeros(len(counts), bool), self.recipe.epoch_size or self.EPOCH_SIZE)
         return Feed(pools, quotas, make, loss=networks.loss)
 
-    def validate(self, network: "Model", split: Split) -> dict[str, float]:
+    def validate(self, network: Model, split: Split) -> dict[str, float]:
         indices = self.usable(split.validation)
         images, masks = self._views(indices if len(indices) else self.usable(split.train)[:16], None)
         found, wanted = inference.in_batches([network], lambda batch: batch, images, 16), masks > 0.5
@@ -101,7 +101,7 @@ class Outlining(_Segmenting):
         lesions = [scene for scene in self.scenes if scene and len(scene.outline)]
         return 2 * sum(scene.is_outlined for scene in lesions) > len(lesions)
 
-    def network(self) -> "Model":
+    def network(self) -> Model:
         from breastus.locating import networks
 
         return networks.outliner(self.recipe.weights)
@@ -146,7 +146,7 @@ class Searching(_Segmenting):
             outlines[key] += [scene.outline] if scene else []
         return outlines
 
-    def network(self) -> "Model":
+    def network(self) -> Model:
         from breastus.locating import networks
 
         return networks.finder(self.recipe.weights)

@@ -45,7 +45,7 @@ class PictureFiles:
         outputs.require_apart([path for paths in self.earlier.values() for path in paths], inputs)
 
     @cached_property
-    def _explainer(self) -> "Explainer":
+    def _explainer(self) -> Explainer:
         from breastus.prediction.explain import Explainer
 
         return Explainer(self.examiner)

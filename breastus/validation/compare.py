@@ -75,7 +75,7 @@ def show_reader(run: Location, column: str, scale: str | None, out: Location | N
     print(f"Page: {out}" if out else "--out FILE.html also draws the ROC curves.")
 
 
-def _compared(run: Location, column: str, scale: str | None, out: Location | None, overwrite: bool) -> "Reading":
+def _compared(run: Location, column: str, scale: str | None, out: Location | None, overwrite: bool) -> Reading:
     from breastus.validation import page  # these load matplotlib, which `breastus.api` should not wait for
     from breastus.validation.reader import Reading
 

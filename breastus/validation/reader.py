@@ -31,7 +31,7 @@ class Reading:
     ranks: np.ndarray
 
     @classmethod
-    def of(cls, run: Run, column: str, scale: str | None = None) -> "Reading":
+    def of(cls, run: Run, column: str, scale: str | None = None) -> Reading:
         if not run.info["positive_classes"]:
             raise InputError(f"{run.folder} gives no risk of malignancy to compare. A run with --task malignancy does.")
         ratings = read_ratings(run, column, scale)

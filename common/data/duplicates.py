@@ -22,7 +22,7 @@ class Prints:
     rows: np.ndarray  # the manifest row that each came from
 
     @classmethod
-    def of(cls, by_row: Mapping[int, Sequence[np.ndarray] | np.ndarray]) -> "Prints":
+    def of(cls, by_row: Mapping[int, Sequence[np.ndarray] | np.ndarray]) -> Prints:
         codes = np.array([code for hashes in by_row.values() for code in hashes], np.int8).reshape(-1, 2, SIDE, SIDE)
         return cls(codes, np.array([row for row, hashes in by_row.items() for _ in hashes], int))
 

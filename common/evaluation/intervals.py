@@ -45,7 +45,7 @@ class Estimate:
     estimable: bool  # whether enough patients have such samples
 
     @classmethod
-    def of(cls, value: float, left_out: np.ndarray, *sizes: np.ndarray) -> "Estimate":
+    def of(cls, value: float, left_out: np.ndarray, *sizes: np.ndarray) -> Estimate:
         """Each of `sizes` counts, per patient, a kind of sample that the measure needs. The scarcest kind rules."""
         scarcest = min(sizes, key=effective_patients)
         estimable = all(np.count_nonzero(counts) >= FEWEST_PATIENTS for counts in sizes)

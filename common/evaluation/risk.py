@@ -28,7 +28,7 @@ class Risks:
     pooled_threshold: float | None = None  # the stored one, if these same samples set it
 
     @classmethod
-    def of(cls, run: Run) -> "Risks":
+    def of(cls, run: Run) -> Risks:
         """For a run with positive classes."""
         truth, probabilities, patient = metrics.unpack(run.scored, run.classes)
         is_positive = np.isin(run.classes, run.info["positive_classes"])
@@ -43,7 +43,7 @@ class Risks:
         of_folds = {split["fold"]: split.get("threshold") for split in run.info["splits"]}  # as 0.2.0 stored them
         return cls(positive, risk, patient, fold.map(of_folds).to_numpy(float))
 
-    def where(self, chosen: np.ndarray) -> "Risks":
+    def where(self, chosen: np.ndarray) -> Risks:
         """Those samples, with the thresholds that they had."""
         patient = pd.factorize(self.patient[chosen])[0]
         arrays = {name: getattr(self, name)[chosen] for name in ("positive", "risk", "thresholds")}

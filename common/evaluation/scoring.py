@@ -29,7 +29,7 @@ class Outcome:
         write_arrays(path, self.arrays | {"details": to_json(self.details)})
 
     @classmethod
-    def read(cls, path: Path) -> "Outcome":
+    def read(cls, path: Path) -> Outcome:
         arrays = read_arrays(path)
         details = json.loads(str(arrays.pop("details")))
         return cls(arrays, details)

@@ -26,14 +26,14 @@ class Grid:
     turn: np.ndarray = field(default_factory=AS_STORED.copy)  # how `upright` turned the file's axes
 
     @classmethod
-    def from_affine(cls, shape: tuple[int, ...], affine: np.ndarray) -> "Grid":
+    def from_affine(cls, shape: tuple[int, ...], affine: np.ndarray) -> Grid:
         """`affine` takes (slice, row, column, 1) to millimetres."""
         origins = affine[:3, 3] + np.arange(shape[0])[:, None] * affine[:3, 0]
         lone_thickness = float(np.linalg.norm(affine[:3, 0])) if shape[0] == 1 else None
         return cls((shape[1], shape[2]), origins, affine[:3, 1], affine[:3, 2], lone_thickness)
 
     @classmethod
-    def flat(cls, size: tuple[int, ...], spacing_mm: float) -> "Grid":
+    def flat(cls, size: tuple[int, ...], spacing_mm: float) -> Grid:
         """One axial picture, seen from the feet."""
         steps = spacing_mm * np.eye(3)
         return cls((size[0], size[1]), np.zeros((1, 3)), steps[1], steps[0])
@@ -102,7 +102,7 @@ class Grid:
         indices = affines.apply_affine(np.linalg.inv(self.affine), points_mm)
         return ((indices >= -margin) & (indices <= np.subtract(self.shape, 1) + margin)).all(axis=1)
 
-    def regular(self) -> "Grid":
+    def regular(self) -> Grid:
         """The evenly spaced, unsheared grid that holds this one: all that a volume file can express."""
         if len(self.origins_mm) == 1:
             return self

@@ -40,7 +40,7 @@ def read_description(path: Path) -> str:
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             header = nibabel.Nifti1Header(file.read(nibabel.Nifti1Header.sizeof_hdr), check=False)
-    except (OSError, EOFError, zlib.error, WrapStructError):
+    except OSError, EOFError, zlib.error, WrapStructError:
         return ""
     return header["descrip"].item().decode(errors="replace") if header["magic"] == b"n+1" else ""
 

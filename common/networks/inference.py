@@ -14,7 +14,7 @@ Axes = tuple[int, ...]
 MIRROR, HALF_TURN = (2,), (1, 2)
 
 
-def predict(networks: Sequence["Model"], batch: Inputs, flip: Axes = ()) -> np.ndarray:
+def predict(networks: Sequence[Model], batch: Inputs, flip: Axes = ()) -> np.ndarray:
     """The ensemble's mean output in float32. With `flip`, also the mean of the images as they are and flipped."""
     views = with_flipped(batch, flip)
     outputs = [np.asarray(network.predict_on_batch(views), np.float32) for network in networks]
@@ -34,7 +34,7 @@ def mean_of_views(output: np.ndarray, flip: Axes) -> np.ndarray:
     return (plain + _flipped(flipped, flip)) / 2
 
 
-def in_slices(network: "Model", inputs: Inputs) -> np.ndarray:
+def in_slices(network: Model, inputs: Inputs) -> np.ndarray:
     """Its output for a few samples or for many. Batches have one of two sizes, so at most two are compiled."""
     count = len(inputs[0] if isinstance(inputs, tuple) else inputs)
     size = 2 if count <= 6 else 16
@@ -42,7 +42,7 @@ def in_slices(network: "Model", inputs: Inputs) -> np.ndarray:
 
 
 def in_batches(
-    networks: Sequence["Model"],
+    networks: Sequence[Model],
     inputs_of: Callable[[Any], Inputs],
     items: Sequence[Any] | np.ndarray,
     size: int,

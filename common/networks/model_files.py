@@ -27,7 +27,7 @@ CODE_CARRIERS = ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "Jax
 
 
 def save(
-    network: "Model",
+    network: Model,
     path: Path,
     about: dict[str, Any],
     seen: np.ndarray = signatures.NONE,
@@ -46,7 +46,7 @@ def save(
                 archive.writestr(f"{COMPANIONS}{name}.keras", contents)
 
 
-def as_companion(network: "Model") -> bytes:
+def as_companion(network: Model) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "companion.keras"
         save(network, path, {})
@@ -58,7 +58,7 @@ def read_companions(path: Path) -> dict[str, bytes]:
         return {Path(name).stem: archive.read(name) for name in archive.namelist() if name.startswith(COMPANIONS)}
 
 
-def load_companion(contents: bytes, precision: str = "auto") -> "Model":
+def load_companion(contents: bytes, precision: str = "auto") -> Model:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "companion.keras"
         path.write_bytes(contents)
@@ -81,7 +81,7 @@ def read_signatures(path: Path) -> np.ndarray:
             return np.load(file, allow_pickle=False)
 
 
-def load(path: Path, precision: str = "auto") -> "Model":
+def load(path: Path, precision: str = "auto") -> Model:
     """The network, set to compute in the precision that suits this machine."""
     from common import runtime
 
@@ -95,7 +95,7 @@ def load(path: Path, precision: str = "auto") -> "Model":
     return runtime.tune(network, runtime.precision(precision))
 
 
-def load_members(path: Path, precision: str = "auto") -> list["Model"]:
+def load_members(path: Path, precision: str = "auto") -> list[Model]:
     """The network, or each of those in an exported ensemble."""
     from common import runtime
 

@@ -43,7 +43,7 @@ class TrainedModel[R: Recipe]:
     run_folder: Path | None = None
 
     @classmethod
-    def open(cls, source: Location, kind: type[R]) -> "TrainedModel[R]":
+    def open(cls, source: Location, kind: type[R]) -> TrainedModel[R]:
         """From a run folder, a model file or the word `builtin`. `kind` is the application's recipe class."""
         path = as_path(source, "run")
         if path == Path(BUILTIN) and not (path / "run.json").exists():
@@ -56,7 +56,7 @@ class TrainedModel[R: Recipe]:
         return cls._of_run(run, run.model_files, run.threshold)
 
     @classmethod
-    def _of_run(cls, run: Run, files: list[Path], threshold: float | None) -> "TrainedModel[R]":
+    def _of_run(cls, run: Run, files: list[Path], threshold: float | None) -> TrainedModel[R]:
         answers_in = run.info.get("model", run.info)  # one calibrated on coarser labels keeps its finer classes
         return cls(
             name=str(run.folder),
@@ -73,7 +73,7 @@ class TrainedModel[R: Recipe]:
         )
 
     @classmethod
-    def _of_file(cls, path: Path, kind: type[R]) -> "TrainedModel[R]":
+    def _of_file(cls, path: Path, kind: type[R]) -> TrainedModel[R]:
         about = model_files.read_about(path)
         if "application" not in about:  # 0.2.0 kept a model's provenance in its run folder alone
             for folder in path.resolve().parents[:2]:
@@ -96,10 +96,10 @@ class TrainedModel[R: Recipe]:
         )
 
     @cached_property
-    def networks(self) -> list["Model"]:
+    def networks(self) -> list[Model]:
         return [network for file in self.files for network in model_files.load_members(file, self.recipe.precision)]
 
-    def in_float32(self) -> list["Model"]:
+    def in_float32(self) -> list[Model]:
         """Fresh copies of the networks, to change or save."""
         return [network for file in self.files for network in model_files.load_members(file, "float32")]
 

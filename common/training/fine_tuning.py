@@ -39,7 +39,7 @@ class Start:
     model: TrainedModel[Any]
     member: int
 
-    def network(self, classes: Sequence[str], partner: bool) -> "Model":
+    def network(self, classes: Sequence[str], partner: bool) -> Model:
         """A fresh copy of its first network, or of that one's partner. Classes that it knows keep their weights."""
         from common.networks import graphs
 

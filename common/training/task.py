@@ -24,10 +24,10 @@ SECOND_SEED = 1000  # added to the run's seed for it
 
 @dataclass(frozen=True, eq=False)
 class Learned:
-    network: "Model"
+    network: Model
     history: list[dict[str, float]]  # a row per epoch
     about: dict[str, Any] = field(default_factory=dict)  # to store in the model file
-    companions: dict[str, "Model"] = field(default_factory=dict)  # networks that prepare its input, stored with it
+    companions: dict[str, Model] = field(default_factory=dict)  # networks that prepare its input, stored with it
 
 
 class Trainable(Protocol):
@@ -36,11 +36,11 @@ class Trainable(Protocol):
     @property
     def recipe(self) -> Recipe: ...
 
-    def network(self) -> "Model": ...
+    def network(self) -> Model: ...
 
     def feed(self, split: Split, seed: int) -> Feed: ...
 
-    def validate(self, network: "Model", split: Split) -> dict[str, float]: ...
+    def validate(self, network: Model, split: Split) -> dict[str, float]: ...
 
 
 class Trainer(Protocol):
@@ -67,14 +67,14 @@ class BaselineTask[R: Recipe](Task[R]):
 
 class NetworkTask[R: Recipe](Task[R]):
     @abstractmethod
-    def network(self) -> "Model":
+    def network(self) -> Model:
         """Untrained, in float32."""
 
     @abstractmethod
     def feed(self, split: Split, seed: int) -> Feed: ...
 
     @abstractmethod
-    def validate(self, network: "Model", split: Split) -> dict[str, float]:
+    def validate(self, network: Model, split: Split) -> dict[str, float]:
         """At least `loss` and `f_avg` of the validation set, after each epoch."""
 
     def learn(self, train: Trainer, split: Split, seed: int) -> Learned:
@@ -90,7 +90,7 @@ class ClassifierTask[R: Recipe](NetworkTask[R]):
     """A network that is validated and tested by each sample's class probabilities."""
 
     @abstractmethod
-    def predict(self, networks: Sequence["Model"], indices: np.ndarray) -> np.ndarray:
+    def predict(self, networks: Sequence[Model], indices: np.ndarray) -> np.ndarray:
         """The ensemble's probabilities (sample, class)."""
 
     def of_members(self, model: TrainedModel[R]) -> np.ndarray:
@@ -101,7 +101,7 @@ class ClassifierTask[R: Recipe](NetworkTask[R]):
         """The matrix (the model's class, the samples' class) that sums its probabilities into the samples' classes."""
         return np.eye(len(model.classes))
 
-    def validate(self, network: "Model", split: Split) -> dict[str, float]:
+    def validate(self, network: Model, split: Split) -> dict[str, float]:
         truth, probabilities = self.samples.labels[split.validation], self.predict([network], split.validation)
         matrix = metrics.confusion(truth, probabilities.argmax(axis=1), probabilities.shape[1])
         return {

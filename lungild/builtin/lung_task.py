@@ -39,7 +39,7 @@ class SegmenterTask(NetworkTask[SegmenterRecipe]):
     start: Path | None = None  # a model file to go on from
 
     @classmethod
-    def of(cls, recipe: SegmenterRecipe, slices: Sequence[LungSlice], fold_of: dict[str, str]) -> "SegmenterTask":
+    def of(cls, recipe: SegmenterRecipe, slices: Sequence[LungSlice], fold_of: dict[str, str]) -> SegmenterTask:
         """`fold_of` gives the patients that do not train the fold "val" or "test"."""
         has_lung = np.array([np.isin(example.labels, (RIGHT, LEFT)).any() for example in slices])
         table = pd.DataFrame(
@@ -62,12 +62,12 @@ class SegmenterTask(NetworkTask[SegmenterRecipe]):
         )
         return cls(recipe, samples, slices)
 
-    def continued(self, model: TrainedModel[SegmenterRecipe], recipe: SegmenterRecipe) -> "SegmenterTask":
+    def continued(self, model: TrainedModel[SegmenterRecipe], recipe: SegmenterRecipe) -> SegmenterTask:
         """Further training of a model, on the same slices and split."""
         samples = replace(self.samples, fingerprint=digest(self.samples.fingerprint, model.fingerprint))
         return replace(self, recipe=recipe, samples=samples, start=model.files[0])
 
-    def network(self) -> "Model":
+    def network(self) -> Model:
         from lungild.lungs.network import build
 
         return model_files.load(self.start, "float32") if self.start else build(self.recipe)
@@ -83,7 +83,7 @@ class SegmenterTask(NetworkTask[SegmenterRecipe]):
 
         return Feed(labels, np.rint(self.recipe.epoch_size * shares / shares.sum()).astype(int), make)
 
-    def validate(self, network: "Model", split: Split) -> dict[str, float]:
+    def validate(self, network: Model, split: Split) -> dict[str, float]:
         answers = [self._answers(network, index) for index in split.validation]
         truth, probabilities = map(np.concatenate, zip(*answers, strict=True))
         matrix = metrics.confusion(truth, probabilities.argmax(axis=1), len(CLASSES))
@@ -106,7 +106,7 @@ class SegmenterTask(NetworkTask[SegmenterRecipe]):
         by_patient = np.array([confusions[patients == patient].sum(axis=0) for patient in np.unique(patients)])
         return Scores(table, metrics.summarise_dice(by_patient, CLASSES))
 
-    def _answers(self, network: "Model", index: int) -> tuple[np.ndarray, np.ndarray]:
+    def _answers(self, network: Model, index: int) -> tuple[np.ndarray, np.ndarray]:
         """A slice's labelled pixels: their labels, and their probabilities (pixel, class)."""
         example = self.slices[index]
         hu, labels = (rescaled(array, (STORED_MM, STORED_MM), PIXEL_MM) for array in (example.hu, example.labels))

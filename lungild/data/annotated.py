@@ -49,7 +49,7 @@ class Annotated:
         return arrays | {"text": np.array(json.dumps([self.names, self.notes]))}
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Annotated":
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Annotated:
         names, notes = json.loads(str(arrays.pop("text")))
         slices = []
         for index in range(len(arrays["corners"])):

@@ -41,7 +41,7 @@ def load(key: str) -> dict[str, np.ndarray] | None:
     try:
         arrays = read_arrays(_path(key))
         os.utime(_path(key))  # marks it as used
-    except (InputError, OSError):
+    except InputError, OSError:
         return None
     return arrays
 

@@ -21,11 +21,11 @@ EDGE_HU_PER_LOGIT = 120
 
 
 @cache
-def shipped_network() -> "Model":
+def shipped_network() -> Model:
     return model_files.load(SegmenterRecipe.BUILTIN)
 
 
-def lungs_of(scan: Scan, network: "Model") -> np.ndarray:
+def lungs_of(scan: Scan, network: Model) -> np.ndarray:
     """uint8 on the scan's grid: 1 for the patient's right lung and 2 for the left."""
     heights_mm: np.ndarray = np.r_[0, np.cumsum(scan.grid.gaps_mm)]
     slabs = _slabs(heights_mm)
@@ -46,7 +46,7 @@ def lungs_of(scan: Scan, network: "Model") -> np.ndarray:
     return lungs
 
 
-def probabilities(network: "Model", hu: np.ndarray) -> np.ndarray:
+def probabilities(network: Model, hu: np.ndarray) -> np.ndarray:
     """(slice, row, column) at `PIXEL_MM` to (slice, row, column, 3): no lung, right lung, left lung."""
     _, rows, columns = hu.shape
     padding = ((0, 0), (0, -rows % 2**LEVELS), (0, -columns % 2**LEVELS))

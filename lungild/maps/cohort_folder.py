@@ -36,7 +36,7 @@ def read_record(out: Path) -> CohortRecord | None:
     if (out / RECORD).exists():
         try:
             return CohortRecord.model_validate(read_json(out / RECORD))
-        except (InputError, ValidationError):
+        except InputError, ValidationError:
             return None
     maps = list(read_records(out).values())
     if not maps:

@@ -132,7 +132,7 @@ def _unusual_mask(scan: Scan, lungs: np.ndarray, whole: bool) -> str:
     right_share = np.count_nonzero(sides == RIGHT) / np.count_nonzero(sides)
     lung_ml = _areas(lungs) @ scan.grid.voxel_ml
     solid_share = (hu[sides > 0] > -100).mean()
-    left_out_share = sum(map(_aerated_outside, hu, sides)) / np.count_nonzero(sides)
+    left_out_share = sum(map(_aerated_outside, hu, sides, strict=True)) / np.count_nonzero(sides)
     if whole and min(right_share, 1 - right_share) < LEAST_SIDE_SHARE:
         cause = f"The right lung is {right_share:.0%} of the mask"
     elif whole and not USUAL_LUNG_ML[0] <= lung_ml <= USUAL_LUNG_ML[1]:

@@ -49,7 +49,7 @@ class Model:
 
 
 @lru_cache(maxsize=1)
-def _mapper(model: Model) -> "Mapper":
+def _mapper(model: Model) -> Mapper:
     from lungild.patterns import mappers
 
     return mappers.mapper(model.trained.networks, model.trained.recipe, model.step)

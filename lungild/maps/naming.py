@@ -66,7 +66,7 @@ def _recognised(entries: Sequence[Entry], records: Mapping[str, Record]) -> dict
             if record.source is None:
                 return record.key == first_key(index, record.model, record.step)
             source = entries[index].source
-        except (InputError, OSError):  # its job will say what is wrong
+        except InputError, OSError:  # its job will say what is wrong
             return False
         return (record.source.content, record.source.settings) == (source.content, source.settings)
 

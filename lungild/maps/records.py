@@ -65,7 +65,7 @@ def read_record(folder: Path) -> Record | None:
     """None where it is missing, damaged or another program's."""
     try:
         record = Record.model_validate(read_json(folder / RECORD))
-    except (InputError, ValidationError):
+    except InputError, ValidationError:
         return None
     wanted = ((record.quantities, {"region", "class", "ml", "percent", "estimate"}), (record.densities, {"region"}))
     return record if all(rows and all(keys <= row.keys() for row in rows) for rows, keys in wanted) else None

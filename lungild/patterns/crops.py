@@ -32,7 +32,7 @@ class WorkingSlice:
     aerated_hu: float  # the lung's lower quartile
 
     @classmethod
-    def of(cls, source: Slice, recipe: LungRecipe) -> "WorkingSlice":
+    def of(cls, source: Slice, recipe: LungRecipe) -> WorkingSlice:
         hu = working_hu(source.hu, source.spacing_mm, recipe)
         lung, labels = (rescaled(mask, source.spacing_mm, recipe.pixel_mm) for mask in (source.lung, source.labels))
         return cls(source, hu, labels, float(np.percentile(hu[lung], 25)) if lung.any() else AIR_HU)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class PatchTask(MappingTask):
-    def network(self) -> "Model":
+    def network(self) -> Model:
         from lungild.patterns import networks
 
         return networks.patch_classifier(self.recipe, len(self.samples.classes))
@@ -47,6 +47,6 @@ class PatchTask(MappingTask):
     def learn(self, train: Trainer, split: Split, seed: int) -> Learned:
         return self.calibrated(train(self, seed), split)
 
-    def predict(self, networks: Sequence["Model"], indices: np.ndarray) -> np.ndarray:
+    def predict(self, networks: Sequence[Model], indices: np.ndarray) -> np.ndarray:
         hu = patches.centre(self.tissue.contexts)
         return inference.in_batches(networks, lambda batch: hu[batch, ..., None].astype(np.float32), indices, 64)

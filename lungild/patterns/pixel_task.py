@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class PixelTask(MappingTask):
     """Learns from every labelled pixel, and is scored on the same patches: each gets its pixels' mean."""
 
-    def network(self) -> "Model":
+    def network(self) -> Model:
         from lungild.patterns import networks
 
         return networks.pixel_classifier(self.recipe, len(self.samples.classes))
@@ -47,7 +47,7 @@ class PixelTask(MappingTask):
         self._raise_odds_of_disease(learned.network, split)
         return self.calibrated(learned, split)
 
-    def _raise_odds_of_disease(self, network: "Model", split: Split) -> None:
+    def _raise_odds_of_disease(self, network: Model, split: Split) -> None:
         """In place. Trained with healthy scans, a network finds too little of the disease that is there."""
         from common.networks import graphs
 
@@ -61,7 +61,7 @@ class PixelTask(MappingTask):
             bias[healthy_class] -= np.log(self.recipe.disease_odds)
             head.set_weights([kernel, bias])
 
-    def predict(self, networks: Sequence["Model"], indices: np.ndarray) -> np.ndarray:
+    def predict(self, networks: Sequence[Model], indices: np.ndarray) -> np.ndarray:
         from lungild.patterns import mappers
 
         tissue, classes = self.tissue, len(self.samples.classes)

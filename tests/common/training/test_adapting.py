@@ -96,7 +96,7 @@ def test_calibrating_keeps_the_networks_and_follows_the_sites_prevalence(
     run = api.calibrate(breast_run, saved(table, tmp_path / "data"), tmp_path / "run")
     source, calibrated = (TrainedModel.open(each, BreastRecipe) for each in (breast_run, run))
     for before, after in zip(source.networks, calibrated.networks, strict=True):
-        assert all(map(np.array_equal, before.get_weights(), after.get_weights()))
+        assert all(map(np.array_equal, before.get_weights(), after.get_weights(), strict=True))
     after = api.predict(run, site)
     assert after["p_noninvasive"].mean() < 0.5 * answers["p_noninvasive"].mean()
     assert after["threshold"][0] == run.metrics["operating_point"]["threshold"] != source.threshold

@@ -70,4 +70,4 @@ def test_a_continued_task_starts_from_the_models_weights(healthy):
     task = SegmenterTask.of(SEGMENTER, [healthy], {})
     continued = task.continued(model, SEGMENTER)
     assert continued.samples.fingerprint != task.samples.fingerprint
-    assert all(map(np.array_equal, continued.network().get_weights(), model.networks[0].get_weights()))
+    assert all(map(np.array_equal, continued.network().get_weights(), model.networks[0].get_weights(), strict=True))
