@@ -12,6 +12,7 @@ from common.errors import InputError
 from common.evaluation import frozen
 from common.evaluation.scoring import Outcome
 from common.files import write_arrays
+from common.networks import pretrained
 from common.networks.trained import TrainedModel
 from common.runs import Run
 from common.training.fine_tuning import Start
@@ -48,6 +49,9 @@ def fit(
             models = [fold.model_file.relative_to(folder.resolve()).as_posix() for fold in plan]
             info["models"] = models if isinstance(task, NetworkTask) else []
             inputs = [*task.samples.inputs, *map(Path, task.recipe.pretrained()), *(source.inputs if source else ())]
+            if not cluster and (overwrite or not runs.is_finished(folder)):
+                for weights in task.recipe.pretrained():  # missing ones must not stop a run halfway, or cost an old one
+                    pretrained.fetch(weights)
             held.enter_context(run_writer.claimed(folder, info, task.recipe, inputs=inputs, overwrite=overwrite))
             if runs.is_finished(folder):
                 console.say(f"{folder} already holds this run. --overwrite trains it again.")

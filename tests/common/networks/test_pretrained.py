@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save
 
+from breastus import api
 from common.errors import InputError
 from common.networks import pretrained
 
@@ -71,3 +72,10 @@ def test_all_weights_that_the_applications_name_are_pinned():
     code = "".join(path.read_text() for name in ("lungild", "breastus") for path in (root / name).rglob("*.py"))
     named = set(re.findall(r'"(timm/[\w.-]+)"', code))
     assert named and named <= set(pretrained.PINS)
+
+
+def test_missing_weights_of_the_second_network_stop_a_run_before_it_starts(breast_data, tmp_path):
+    settings = {"weights": "", "partner_weights": tmp_path / "absent.safetensors", "epochs": 1, "epoch_size": 32}
+    with pytest.raises(InputError, match=r"absent\.safetensors does not exist"):
+        api.train(breast_data, tmp_path / "run", recipe="best", settings=settings)
+    assert not (tmp_path / "run").exists()
