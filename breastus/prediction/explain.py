@@ -9,7 +9,7 @@ from breastus.classifier.examiner import Examiner
 from breastus.classifier.networks import branches
 from breastus.lesions.lesion import Lesion
 from common import runtime
-from common.networks import graphs
+from common.networks import graphs, inference
 from common.runtime import keras
 
 
@@ -34,7 +34,7 @@ def grad_cam(model: keras.Model) -> Callable[[np.ndarray, int], np.ndarray]:
     classes = head.output.shape[-1]
 
     def heat(region: np.ndarray, label: int) -> np.ndarray:
-        features = np.asarray(body.predict_on_batch(region[None, ..., None].astype(np.float32)), np.float32)
+        features = inference.in_slices(body, region[None, ..., None].astype(np.float32))
         # Against the other classes: what raises every logit alike explains nothing.
         contrast = np.eye(classes, dtype=np.float32)[label] - 1 / classes
         weights = np.asarray(slope(features, contrast), np.float32).mean(axis=(0, 1, 2))

@@ -12,6 +12,8 @@ Inputs = np.ndarray | tuple[np.ndarray, ...]
 Axes = tuple[int, ...]
 # Axes of (sample, row, column, channel) to flip.
 MIRROR, HALF_TURN = (2,), (1, 2)
+# With AVX2, oneDNN has no fast kernel for a convolution with batch normalisation on one image, and is 200 times slower.
+SMALLEST_BATCH = 2
 
 
 def predict(networks: Sequence[Model], batch: Inputs, flip: Axes = ()) -> np.ndarray:
@@ -37,7 +39,7 @@ def mean_of_views(output: np.ndarray, flip: Axes) -> np.ndarray:
 def in_slices(network: Model, inputs: Inputs) -> np.ndarray:
     """Its output for a few samples or for many. Batches have one of two sizes, so at most two are compiled."""
     count = len(inputs[0] if isinstance(inputs, tuple) else inputs)
-    size = 2 if count <= 6 else 16
+    size = SMALLEST_BATCH if count <= 6 else 16
     return in_batches([network], lambda batch: _each(lambda array: array[batch], inputs), np.arange(count), size)
 
 
@@ -49,7 +51,7 @@ def in_batches(
     flip: Axes = (),
 ) -> np.ndarray:
     """`predict` of `inputs_of(items)`. All batches have one shape, so one compilation."""
-    outputs = []
+    outputs, size = [], max(size, SMALLEST_BATCH)
     for start in range(0, len(items), size):
         chunk = items[start : start + size]
         batch = _each(lambda array: _padded(array, size), inputs_of(chunk))

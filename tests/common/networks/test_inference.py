@@ -20,6 +20,14 @@ def test_an_ensemble_of_classifiers_averages_members_and_mirrors():
     assert np.allclose(found, IMAGES[:, 0, 0] + IMAGES[:, 0, -1] + offsets)
 
 
+def test_a_lone_image_never_goes_through_a_network_alone():
+    sizes = []
+    doubling = network(lambda batch: sizes.append(len(batch)) or 2 * batch)
+    assert np.array_equal(inference.in_batches([doubling], np.asarray, IMAGES[:1], 1), 2 * IMAGES[:1])
+    assert np.array_equal(inference.in_slices(doubling, IMAGES[:1]), 2 * IMAGES[:1])
+    assert sizes == [2, 2]
+
+
 def test_maps_are_turned_back_before_they_are_averaged():
     ramp = np.arange(4, dtype=np.float32)[:, None]
     found = inference.predict([network(lambda batch: batch + ramp)], IMAGES, inference.HALF_TURN)
