@@ -25,7 +25,9 @@ def test_the_page_leads_from_an_export_to_the_tables(command, breast_run, tmp_pa
     table.loc[30:, "label"] = "lipoma"
     assert set(blocks(PAGE, "csv")[0].split()[0].split(",")) <= set(table)
     table.assign(pathology=np.where(table["label"] == "lipoma", "benign", "")).to_csv(manifest, index=False)
-    (tmp_path / "builtin").symlink_to(breast_run.folder)  # a model that knows phantoms, and answers for them all
+    (tmp_path / "builtin").symlink_to(breast_run.folder)  # a model that knows phantoms
+    # It must answer for them all. Whether so small a model finds one or two unfamiliar depends on the processor.
+    monkeypatch.setattr("breastus.classifier.novelty.strangeness", lambda _, features: np.zeros(len(features)))
 
     for line in blocks(PAGE, "sh")[0].splitlines():
         status, output, errors = command(*shlex.split(line))

@@ -72,7 +72,9 @@ def test_an_ensemble_maps_as_the_mean_of_its_members(lung_run):
 
 @pytest.fixture(scope="module")
 def unet_run(lung_data, tmp_path_factory):
-    settings = {"epochs": 3, "epoch_size": 3200, "crop_px": 48, "learning_rate": 1e-2, "twin": False}
+    """Many small, unblurred crops: with fewer steps, whether it tells the fine textures apart is down to rounding."""
+    settings = {"epochs": 7, "epoch_size": 3200, "crop_px": 32, "learning_rate": 1e-2, "twin": False}
+    settings |= {"smoothing_mm": 0, "kernel_jitter": 0, "hu_jitter": 0}
     return api.train(lung_data, tmp_path_factory.mktemp("unet"), recipe="best", settings=settings)
 
 
