@@ -35,8 +35,10 @@ help:
 setup: .venv/installed
 
 # Any Python can install uv, which then finds the one that this project needs, or downloads it.
+# In this folder pyenv would already insist on .python-version.
 $(UV):
-	python3 -m venv .uv && .uv/bin/pip install --quiet uv
+	cd / && python3 -m venv "$$OLDPWD/.uv"
+	.uv/bin/pip install --quiet uv
 
 .venv/installed: setup.cfg .python-version | $(UV)
 	@$(BIN)/python --version 2>/dev/null | grep -qF " $$(cat .python-version)." || \

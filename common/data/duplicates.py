@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import cv2
 import numpy as np
@@ -77,13 +78,13 @@ def matches(codes: np.ndarray, others: np.ndarray) -> Iterator[tuple[int, int]]:
 
 def find_leaks(prints: Prints, patient_of_row: pd.Series) -> tuple[dict[str, str], list[str]]:
     """Patients who share an image, each mapped to the first of them, and a note on each link."""
-    pairs = list(matches(prints.codes, prints.codes))
-    if not pairs:
+    pairs = matches(prints.codes, prints.codes)
+    if not (first_pair := next(pairs, None)):  # as in most data sets, which then need not load SciPy's clustering
         return {}, []
     linked = scipy.cluster.hierarchy.DisjointSet(patient_of_row.unique())
     patients = patient_of_row.loc[prints.rows].to_list()
     notes = []
-    for first, second in pairs:
+    for first, second in chain([first_pair], pairs):
         if linked.merge(patients[first], patients[second]):
             notes.append(
                 f"rows {prints.rows[first]} and {prints.rows[second]} show the same or nearly the same image "

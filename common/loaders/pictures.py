@@ -34,7 +34,7 @@ class Picture:
     @property
     def looks_like_mask(self) -> bool:
         """Whether it has two tones and next to nothing between them, as no scan does."""
-        grey = self.grey[::2, ::2].copy()
+        grey = self.grey[::2, ::2].copy()  # contiguous, which is quicker to search
         darkest, brightest = int(grey.min()), int(grey.max())
         near = (brightest - darkest) // 16
         bright = int(np.count_nonzero(grey >= brightest - near))
