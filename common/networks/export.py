@@ -12,7 +12,7 @@ import numpy as np
 from common import outputs
 from common.errors import InputError, reading
 from common.files import atomic, to_json
-from common.networks import model_files
+from common.networks import inference, model_files
 from common.networks.trained import TrainedModel
 
 PRODUCER = "lungild-breastus"
@@ -51,7 +51,8 @@ def _write_onnx(model: TrainedModel[Any], out: Path) -> None:
 
     network = graphs.ensemble(model.in_float32(), model.recipe.flip)
     # Keras exports only a model that it has seen run.
-    network([np.zeros([1, *(side or 64 for side in tensor.shape[1:])], np.float32) for tensor in network.inputs])
+    shapes = [[inference.SMALLEST_BATCH, *(side or 64 for side in tensor.shape[1:])] for tensor in network.inputs]
+    network([np.zeros(shape, np.float32) for shape in shapes])
     with atomic(out) as partial:
         logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # it reports each Erfc, which is mended below
         with contextlib.redirect_stdout(io.StringIO()):

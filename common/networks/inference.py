@@ -12,7 +12,7 @@ Inputs = np.ndarray | tuple[np.ndarray, ...]
 Axes = tuple[int, ...]
 # Axes of (sample, row, column, channel) to flip.
 MIRROR, HALF_TURN = (2,), (1, 2)
-# With AVX2, oneDNN has no fast kernel for a convolution with batch normalisation on one image, and is 200 times slower.
+# With AVX2, oneDNN has no fast kernel for some convolutions of a single image, and is then 200 times slower.
 SMALLEST_BATCH = 2
 
 
