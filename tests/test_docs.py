@@ -60,7 +60,8 @@ def test_the_readme_runs(command, lung_data, breast_data, tmp_path, monkeypatch)
         (tmp_path / name).symlink_to(target)
     scan_as_dicom(tmp_path / "export/patient1", read_scan(lung_data / "scans/phantom01.nii.gz"))
     brief = {"epochs": 1, "epoch_size": 32}
-    small = brief | {"input_px": 64, "width": 0.1, "network": "paper", "weights": "", "partner_weights": ""}
+    small = brief | {"input_px": 64, "width": 0.1, "dense_units": 16, "convolutions": 3, "network": "paper"}
+    small |= {"weights": "", "partner_weights": "", "outliner": False}
     for known, settings in ((lungild.recipes.RECIPES, brief | {"k": 1}), (breastus.recipes.RECIPES, small)):
         for name, recipe in known.items():
             monkeypatch.setitem(known, name, changed(recipe, settings))

@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from safetensors.numpy import save_file
 
 from common.errors import InputError
-from common.networks import backbones, pretrained
+from common.networks import backbones, inference, pretrained
 from common.runtime import keras
 
 
@@ -48,7 +48,8 @@ def hidden_layers(x, stored, names, side):
 
 def assert_gives(wanted, build, pixels):
     image = keras.Input((*pixels.shape[1:], len(pixels)))
-    found = np.asarray(keras.Model(image, build(image))(pixels.transpose(1, 2, 0)[None]))[0]
+    batch = np.stack([pixels.transpose(1, 2, 0)] * inference.SMALLEST_BATCH)
+    found = np.asarray(keras.Model(image, build(image))(batch))[0]
     assert wanted.std() > 0.1
     np.testing.assert_allclose(np.moveaxis(found, -1, 0), wanted, atol=1e-3 * wanted.max())
 

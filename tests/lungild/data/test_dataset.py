@@ -170,7 +170,8 @@ def test_shuffled_labels_score_at_chance(lung_data, tmp_path):
     from common import recipes
     from common.training import cross_validation
 
-    (task,) = api.APPLICATION.prepare(lung_data, [recipes.choose(api.RECIPES, "fast", SHORT_LUNG)], None)
+    recipe = recipes.choose(api.RECIPES, "fast", SHORT_LUNG | {"epochs": 3})
+    (task,) = api.APPLICATION.prepare(lung_data, [recipe], None)
     samples = task.samples
     order = np.random.default_rng(0).permutation(len(samples.table))
     shuffled = replace(

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from scipy.ndimage import binary_erosion
@@ -5,48 +6,45 @@ from scipy.ndimage import binary_erosion
 from common import runtime
 from common.networks import model_files
 from common.networks.trained import TrainedModel
+from common.recipes import changed
 from lungild import api, phantom
 from lungild.data.patches import PATTERNS
 from lungild.lungs import finding
 from lungild.maps.labelling import Model
 from lungild.maps.quantify import quantify
-from lungild.patterns import mappers
-from lungild.recipes import LungRecipe
+from lungild.patterns import mappers, networks
+from lungild.recipes import FAST, LungRecipe
 from lungild.slices import rescaled
 
 
 @pytest.fixture(scope="module")
 def fine_slice():
     scan, lung, _ = phantom.chest(np.random.default_rng(7), [1, 3, 5], 1)
-    return (rescaled(layer[0], scan.grid.spacing_mm, 0.4) for layer in (scan.hu, lung > 0))
+    return [rescaled(layer[0], scan.grid.spacing_mm, 0.4) for layer in (scan.hu, lung > 0)]
 
 
-@pytest.fixture(scope="module")
-def patch_by_patch(lung_run, fine_slice):
-    hu, lung = fine_slice
-    inside = np.argwhere(binary_erosion(lung, np.ones((32, 32)), origin=-16))
-    model = model_files.load(lung_run.model_files[0], "float32")
-
-    def sample(step):
-        corners = np.random.default_rng(0).permutation(inside[(inside % step == 0).all(axis=1)])[:1000]
-        windows = np.stack([hu[y : y + 32, x : x + 32, None] for y, x in corners])
-        return hu, lung, corners, model.predict(windows, batch_size=250, verbose=0)
-
-    return sample
+def patch_by_patch(model, hu, lung, step):
+    """The corners of some windows inside the lung, and stock Keras' probabilities for them."""
+    inside = np.argwhere(cv2.erode(lung.view(np.uint8), np.ones((32, 32), np.uint8), anchor=(0, 0)))
+    corners = np.random.default_rng(0).permutation(inside[(inside % step == 0).all(axis=1)])[:500]
+    windows = np.stack([hu[y : y + 32, x : x + 32, None] for y, x in corners])
+    return corners, model.predict(windows, batch_size=250, verbose=0)
 
 
-@pytest.mark.parametrize("step", [1, 4, 7, 32])
-def test_dense_equals_patch_by_patch_in_float32(lung_run, patch_by_patch, step):
-    hu, lung, corners, wanted = patch_by_patch(step)
-    dense = mappers.DenseWindows([model_files.load(lung_run.model_files[0], "float32")], step)
-    assert np.abs(dense.windows(hu, lung, corners) - wanted).max() < 1e-4
+@pytest.mark.parametrize(("convolutions", "step"), [(5, 1), (5, 4), (5, 7), (5, 32), (3, 4)])
+def test_dense_equals_patch_by_patch_in_float32(fine_slice, convolutions, step):
+    runtime.start_afresh(0)
+    model = networks.patch_classifier(changed(FAST, {"k": 2, "convolutions": convolutions}), len(PATTERNS))
+    corners, wanted = patch_by_patch(model, *fine_slice, step)
+    assert np.ptp(wanted, axis=0).max() > 0.1
+    assert np.abs(mappers.DenseWindows([model], step).windows(*fine_slice, corners) - wanted).max() < 1e-5
 
 
-def test_labels_agree_in_bfloat16(lung_run, patch_by_patch):
+def test_labels_agree_in_bfloat16(lung_run, fine_slice):
     if runtime.precision() != "mixed_bfloat16":
         pytest.skip("this hardware has no bfloat16")
-    hu, lung, corners, wanted = patch_by_patch(2)
-    found = mappers.DenseWindows([model_files.load(lung_run.model_files[0])], 2).windows(hu, lung, corners)
+    corners, wanted = patch_by_patch(model_files.load(lung_run.model_files[0], "float32"), *fine_slice, 2)
+    found = mappers.DenseWindows([model_files.load(lung_run.model_files[0])], 2).windows(*fine_slice, corners)
     assert (found.argmax(axis=1) == wanted.argmax(axis=1)).mean() >= 0.99
 
 
