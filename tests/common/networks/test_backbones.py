@@ -48,8 +48,7 @@ def hidden_layers(x, stored, names, side):
 
 def assert_gives(wanted, build, pixels):
     image = keras.Input((*pixels.shape[1:], len(pixels)))
-    batch = np.stack([pixels.transpose(1, 2, 0)] * inference.SMALLEST_BATCH)
-    found = np.asarray(keras.Model(image, build(image))(batch))[0]
+    (found,) = inference.in_slices(keras.Model(image, build(image)), pixels.transpose(1, 2, 0)[None])
     assert wanted.std() > 0.1
     np.testing.assert_allclose(np.moveaxis(found, -1, 0), wanted, atol=1e-3 * wanted.max())
 
