@@ -26,7 +26,7 @@ def fine_slice():
 def patch_by_patch(model, hu, lung, step):
     """The corners of some windows inside the lung, and stock Keras' probabilities for them."""
     inside = np.argwhere(cv2.erode(lung.view(np.uint8), np.ones((32, 32), np.uint8), anchor=(0, 0)))
-    corners = np.random.default_rng(0).permutation(inside[(inside % step == 0).all(axis=1)])[:500]
+    corners = np.random.default_rng(0).permutation(inside[(inside % step == 0).all(axis=1)])[:1000]
     windows = np.stack([hu[y : y + 32, x : x + 32, None] for y, x in corners])
     return corners, model.predict(windows, batch_size=250, verbose=0)
 
